@@ -1,0 +1,1 @@
+"""The papers' tables and figures, and benchmarks. Run as `python -m experiments.NAME`."""

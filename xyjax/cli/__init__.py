@@ -1,0 +1,1 @@
+"""The absl binaries behind `xyjax <command>`."""

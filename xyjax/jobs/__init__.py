@@ -1,0 +1,1 @@
+"""Whole jobs: compiled chunks, with progress and checkpoints between them."""

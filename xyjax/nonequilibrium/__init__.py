@@ -1,0 +1,1 @@
+"""Jarzynski evolutions and stochastic normalizing flows."""
