@@ -19,7 +19,6 @@ quick_jit = functools.partial(jax.jit, compiler_options={"xla_backend_optimizati
 forward = jax.jit(CcCsf.forward_and_log_det, static_argnums=0)
 inverse = jax.jit(CcCsf.inverse_and_log_det, static_argnums=0)
 log_prob = jax.jit(CcCsf.log_prob, static_argnums=0)
-sample_and_log_prob = jax.jit(CcCsf.sample_and_log_prob, static_argnums=0)
 
 
 def small_flow(shape=(4, 6), blocks=2):
@@ -151,13 +150,6 @@ def test_extreme_parameters_round_trip_in_float32():
     assert np.all((x >= -np.pi) & (x < np.pi))
     assert distance(returned, z).max() < 2e-2
     chex.assert_trees_all_close(log_det, -log_det_back, atol=0.1)
-
-
-def test_samples_come_with_their_density():
-    flow, params = small_flow(), random_params(0.1)
-    _, couplings = draw(flow)
-    x, density = sample_and_log_prob(flow, params, KEY, couplings)
-    chex.assert_trees_all_close(density, log_prob(flow, params, x, couplings), atol=1e-3)
 
 
 def test_density_is_continuous_across_the_ends():

@@ -1,3 +1,5 @@
+import functools
+
 import chex
 import distrax
 import jax
@@ -26,7 +28,7 @@ def distribution():
 
 @pytest.mark.parametrize("shape", [(), (3, 2)])
 def test_samples_of_any_shape_have_the_flows_density(distribution, shape):
-    @jax.jit
+    @functools.partial(jax.jit, compiler_options={"xla_backend_optimization_level": 0})
     def evaluate(distribution):
         x, density = distribution.sample_and_log_prob(seed=KEY, sample_shape=shape)
         flat = x.reshape(-1, 2, 4)

@@ -66,19 +66,21 @@ def test_zero_parameters_are_the_identity(bijection):
 def test_values_and_gradients_match_distrax(bijection):
     with jax.enable_x64():
         inputs = draw(1.5, np.float64)
-        peer = distrax_version(bijection)
-        chex.assert_type(bijection(*inputs), np.float64)
-        chex.assert_trees_all_close(bijection(*inputs), peer(*inputs), atol=1e-7)
-        chex.assert_trees_all_close(
-            gradients(bijection, *inputs), gradients(peer, *inputs), atol=1e-6
+        ours, theirs = (
+            jax.jit(lambda *inputs, f=f: (f(*inputs), gradients(f, *inputs)))
+            .lower(*inputs)
+            .compile({"xla_backend_optimization_level": 0})(*inputs)
+            for f in (bijection, distrax_version(bijection))
         )
+        chex.assert_type(ours[0], np.float64)
+        chex.assert_trees_all_close(ours, theirs, atol=1e-7)
 
 
 @both_ways
 def test_log_det_matches_autodiff(bijection):
     with jax.enable_x64():
         angles, raw = draw(3, np.float64)
-        derivative = jax.grad(lambda angles: bijection(angles, raw)[0].sum())(angles)
+        derivative = jax.jit(jax.grad(lambda *inputs: bijection(*inputs)[0].sum()))(angles, raw)
         chex.assert_trees_all_close(bijection(angles, raw)[1], jnp.log(derivative), atol=1e-9)
 
 
@@ -131,7 +133,7 @@ def test_knots_and_ends_map_to_each_other_with_finite_gradients(bijection, sprea
 def test_gradient_at_a_knot_is_the_slope():
     angles = jnp.array([-np.pi, -np.pi / 2, 0, np.pi / 2, np.pi])
     for bijection in (forward, inverse):
-        jacobian, _ = jax.jacrev(bijection)(angles, jnp.zeros((12, 5)))
+        jacobian, _ = jax.jit(jax.jacrev(bijection))(angles, jnp.zeros((12, 5)))
         chex.assert_trees_all_close(jacobian, jnp.eye(5), atol=1e-5)
 
 

@@ -96,7 +96,7 @@ class CcCsf(Flow):
         if fields.shape[1:] != lattice.shape:
             raise ValueError(f"Configurations {fields.shape} must be (batch, *{lattice.shape}).")
         board = _checkerboard(lattice)
-        columns = lattice.to_columns(fields)
+        columns = lattice.to_columns(jnp.asarray(fields))
         temperature = 1 / jnp.asarray(couplings.beta, columns.dtype)
         weights = jax.tree.map(lambda w: w.astype(columns.dtype), self._conditioners.apply(params))
         bijection = spline.inverse_and_log_det if inverse else spline.forward_and_log_det
