@@ -1,0 +1,35 @@
+"""Errors of correlated series, and agreement between chains."""
+
+import numpy as np
+
+
+def variance_of_sum(series: np.ndarray, correlated: bool = True) -> np.ndarray:
+    """The variance `(...)` of the sum of `series` `(time, chains, ...)` over time and chains.
+
+    Autocovariances are taken about the mean of all chains, so chains that disagree show up as a
+    long correlation. They are summed over Geyer's initial positive, monotone sequence.
+    """
+    length, count = len(series), series.shape[0] * series.shape[1]
+    centred = series - series.mean(axis=(0, 1))
+    if not correlated or length < 2:
+        return (centred**2).sum(axis=(0, 1)) * count / max(count - 1, 1)
+    power = (np.abs(np.fft.rfft(centred, 2 * length, axis=0)) ** 2).sum(axis=1)
+    lagged = np.fft.irfft(power, axis=0)[: length + length % 2]
+    pairs = np.minimum.accumulate(lagged[0::2] + lagged[1::2], axis=0).clip(min=0)
+    # Removing the mean took a share from every lag in the window.
+    window = np.minimum(4 * (pairs > 0).sum(axis=0) - 1, length).clip(1, count / 2)
+    # Noise can cancel the sum in a short series; no chain here anticorrelates that strongly.
+    return np.maximum(2 * pairs.sum(axis=0) - lagged[0], lagged[0] / 2) / (1 - window / count)
+
+
+def split_r_hat(counts: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> float:
+    """Gelman and Rubin's R̂ over half chains, from sums in bins `(time, chains)`."""
+    count, total, square = (
+        np.concatenate([half.sum(axis=0) for half in np.array_split(binned, 2)])
+        for binned in (counts, sums, squares)
+    )
+    count, total, square = (values[count > 1] for values in (count, total, square))
+    if len(count) < 2:
+        return np.nan
+    within = ((square - total**2 / count) / (count - 1)).mean()
+    return float(np.sqrt(1 - 1 / count.mean() + (total / count).var(ddof=1) / within))

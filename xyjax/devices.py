@@ -1,0 +1,169 @@
+"""Spreading work over cores, devices and hosts.
+
+Work comes in *blocks* of fixed size, each with its own random stream, so results do not depend on
+how many devices share them.
+"""
+
+import contextlib
+import functools
+import os
+from collections.abc import Callable
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import psutil
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+AXIS = "blocks"
+SHARED, SPLIT = PartitionSpec(), PartitionSpec(AXIS)
+# Sites in flight on one accelerator: enough to fill it, in a few GB.
+_ACCELERATOR_SITES = 2**26
+
+
+def use_all_cores() -> None:
+    """Makes each core a CPU device, unless JAX has started or the user chose a count."""
+    chosen = "xla_force_host_platform_device_count" in os.environ.get("XLA_FLAGS", "")
+    if not chosen and jax.config.jax_num_cpu_devices < 0:  # type: ignore[attr-defined]
+        cores = os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else None
+        with contextlib.suppress(RuntimeError):
+            jax.config.update("jax_num_cpu_devices", len(cores) if cores else os.cpu_count())
+
+
+@functools.cache
+def mesh() -> Mesh:
+    use_all_cores()
+    return Mesh(np.array(jax.devices()), (AXIS,))
+
+
+def on_cpu() -> bool:
+    return mesh().devices.flat[0].platform == "cpu"
+
+
+def is_writer() -> bool:
+    """Whether this is the one process that writes results."""
+    return mesh().devices.flat[0].process_index == jax.process_index()
+
+
+def agree(value: bool) -> bool:
+    """The writer's `value`, on every process."""
+    if jax.process_count() == 1:
+        return value
+    return bool(multihost_utils.broadcast_one_to_all(np.int32(value)))
+
+
+def require_memory(needed_bytes: float, request: str) -> None:
+    """Refuses `request`, which names its flags, if the host lacks the memory for it."""
+    available = psutil.virtual_memory().available
+    if needed_bytes > available:
+        raise ValueError(
+            f"{request} needs about {needed_bytes / 2**30:.3g} GiB of memory, "
+            f"and {available / 2**30:.3g} GiB is available."
+        )
+
+
+def place(tree: Any, spec: PartitionSpec) -> Any:
+    """Arrays on the mesh, from host arrays that every process holds."""
+
+    def put(leaf: Any) -> jax.Array:
+        leaf = np.asarray(leaf)
+        leaf = leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype), copy=False)
+        return jax.make_array_from_callback(
+            leaf.shape, NamedSharding(mesh(), spec), lambda index: leaf[index]
+        )
+
+    return jax.tree.map(put, tree)
+
+
+def fetch(tree: Any) -> Any:
+    """Host arrays on every process, from arrays on the mesh."""
+    if jax.process_count() == 1:
+        return jax.device_get(tree)
+    return multihost_utils.process_allgather(tree, tiled=True)
+
+
+def sharded(function: Callable[..., Any], in_specs: Any, out_specs: Any) -> Any:
+    """`function`, compiled to run on each device's share."""
+    return jax.jit(
+        jax.shard_map(
+            function, mesh=mesh(), in_specs=in_specs, out_specs=out_specs, check_vma=False
+        )
+    )
+
+
+def deal(blocks: Any, capacity: int) -> tuple[Any, np.ndarray]:
+    """Deals blocks round the devices, padded to `capacity` each, and marks the real ones."""
+    count = len(jax.tree.leaves(blocks)[0])
+    order = np.arange(mesh().size * capacity).reshape(capacity, -1).T.ravel()
+    return jax.tree.map(lambda leaf: leaf[order.clip(max=count - 1)], blocks), order < count
+
+
+def undeal(dealt: Any, real: np.ndarray) -> Any:
+    """The inverse of `deal`."""
+    position = np.arange(len(real)).reshape(mesh().size, -1).T.ravel()[: real.sum()]
+    return jax.tree.map(lambda leaf: leaf[position], dealt)
+
+
+def each_block(function: Callable[[Any], Any], blocks: Any, real: jax.Array) -> Any:
+    """Maps over one device's blocks: in turn on a CPU, to stay in cache, and at once elsewhere."""
+    if not on_cpu():
+        return jax.vmap(function)(blocks)
+    # Tracing is slow, and `jit` lets the shape query and the loop share one trace.
+    traced = jax.jit(function)
+    shapes = jax.eval_shape(traced, jax.tree.map(lambda leaf: leaf[0], blocks))
+
+    def skip(_: Any) -> Any:
+        return jax.tree.map(lambda leaf: jnp.zeros(leaf.shape, leaf.dtype), shapes)
+
+    return jax.lax.map(lambda pair: jax.lax.cond(pair[0], traced, skip, pair[1]), (real, blocks))
+
+
+@functools.lru_cache(maxsize=64)
+def compiled(function: Callable[..., Any], static: tuple[Any, ...]) -> Any:
+    """The program behind `map_blocks`, of `(shared, blocks, real)`."""
+
+    def on_device(shared: Any, blocks: Any, real: jax.Array) -> Any:
+        return each_block(functools.partial(function, *static, shared), blocks, real)
+
+    return sharded(on_device, (SHARED, SPLIT, SPLIT), SPLIT)
+
+
+def map_blocks(
+    function: Callable[..., Any],
+    static: tuple[Any, ...],
+    shared: Any,
+    blocks: Any,
+    *,
+    block_sites: int,
+    cpu_capacity: int = 1,
+) -> Any:
+    """`function(*static, shared, block)` for each block, from and to host arrays.
+
+    Blocks lie along the first axis of every leaf. A CPU takes `cpu_capacity` of them per call,
+    whatever their number, so that new jobs reuse what is compiled.
+    """
+    count, devices = len(jax.tree.leaves(blocks)[0]), mesh().size
+    capacity = cpu_capacity
+    if not on_cpu():
+        needed = 1 << (-(-count // devices) - 1).bit_length()
+        capacity = max(1, min(needed, _ACCELERATOR_SITES // block_sites))
+    shared = place(shared, SHARED)
+    # Queueing calls keeps every device busy; a bounded queue keeps memory flat.
+    depth = max(1, 2**22 // (block_sites * capacity))
+    queued, done = [], []
+    starts = range(0, count, devices * capacity)
+    for start in starts:
+        group = jax.tree.map(lambda leaf, s=start: leaf[s : s + devices * capacity], blocks)
+        dealt, real = deal(group, capacity)
+        queued.append((compiled(function, static)(shared, *place((dealt, real), SPLIT)), real))
+        if len(queued) == depth or start == starts[-1]:
+            done += [undeal(fetch(outputs), real) for outputs, real in queued]
+            queued = []
+    return done[0] if len(done) == 1 else jax.tree.map(lambda *parts: np.concatenate(parts), *done)
+
+
+def work_scale() -> int:
+    """How many CPU cores' worth of work a chunk should hold."""
+    return mesh().size * (1 if on_cpu() else 256)

@@ -1,0 +1,101 @@
+"""The measurements and observables that all models share: those of the order parameter."""
+
+import functools
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from xyjax.lattice import Lattice, take_rows
+from xyjax.models.base import Arrays, Components
+
+_MOST_DISTANCES = 32
+
+
+def _fenced(values: jax.Array) -> jax.Array:
+    # The select changes nothing. It keeps the summand in XLA's own loop, gathers included, and
+    # out of the CPU reduction library, which evaluates it several times more slowly.
+    return jnp.where(values == -np.inf, -np.inf, values)
+
+
+def site_sum(values: jax.Array) -> jax.Array:
+    """`(sites, 1, batch)` to `(batch,)`."""
+    return _fenced(values).sum(axis=(0, 1))
+
+
+def forward_neighbours(lattice: Lattice, components: Components) -> list[Components]:
+    """The components one step along each axis."""
+    # Hidden tables keep each caller's gathers apart, to be fused rather than stored and shared.
+    tables = jax.lax.optimization_barrier(list(lattice.neighbours[: lattice.dimensions]))
+    return [tuple(take_rows(component, table) for component in components) for table in tables]
+
+
+def distances(lattice: Lattice) -> np.ndarray:
+    """Where G(r) is measured along the first axis: every r up to L = 64, then a geometric set."""
+    half = lattice.shape[0] // 2
+    if half <= _MOST_DISTANCES:
+        return np.arange(half + 1)
+    return np.unique(np.rint([0, *np.geomspace(1, half, _MOST_DISTANCES)]).astype(int))
+
+
+@functools.cache
+def _correlated_pairs(lattice: Lattice) -> np.ndarray:
+    """Sites `(distances, origins)`, from so few origins that G(r) costs one pass of the lattice."""
+    steps = distances(lattice)
+    count = min(lattice.volume, max(16, lattice.volume // len(steps)))
+    # Multiples of irrational numbers spread the origins evenly over any shape.
+    fractions = np.arange(count)[:, None] * np.sqrt([2.0, 3.0, 5.0][: lattice.dimensions]) % 1
+    origins = lattice.coordinates if count == lattice.volume else fractions * lattice.shape
+    along = steps[:, None, None] * np.eye(lattice.dimensions, dtype=int)[0]
+    return lattice.site_at(origins.astype(int) + along)
+
+
+def measure_order(lattice: Lattice, vectors: Components) -> dict[str, jax.Array]:
+    """The magnetization, the power at the lowest wave number of the first axis, and G(r)."""
+    side, batch = lattice.shape[0], vectors[0].shape[-1]
+    phase = 2 * np.pi * np.arange(side) / side
+    waves = np.stack([np.ones(side), np.cos(phase), np.sin(phase)]) / lattice.volume
+    pairs = _correlated_pairs(lattice)
+    origins = np.tile(pairs[0], len(pairs))
+    power = sum(
+        jnp.matmul(
+            waves.astype(v.dtype), v.reshape(side, -1, batch).sum(axis=1), precision="highest"
+        )
+        ** 2
+        for v in vectors
+    )
+    products = sum(take_rows(v, origins) * take_rows(v, pairs.ravel()) for v in vectors)
+    power, products = jnp.asarray(power), jnp.asarray(products)
+    return {
+        "magnetization": jnp.sqrt(power[0]),
+        "structure": power[1] + power[2],
+        "correlation": _fenced(products).reshape(*pairs.shape, batch).mean(axis=1).T,
+    }
+
+
+def moments(measured: Arrays) -> dict[str, np.ndarray]:
+    """The measurements and the powers of them that observables need, in float64.
+
+    `excitation` is each model's energy or action per site, above a constant.
+    """
+    squared = np.square(measured["magnetization"], dtype=np.float64)
+    return {
+        **measured,
+        "excitation_squared": np.square(measured["excitation"], dtype=np.float64),
+        "magnetization_squared": squared,
+        "magnetization_fourth": squared**2,
+    }
+
+
+def order_observables(lattice: Lattice, means: Arrays, temperature: float) -> dict[str, np.ndarray]:
+    mean, squared = means["magnetization"], means["magnetization_squared"]
+    variance = squared - mean**2
+    return {
+        "magnetization": mean,
+        "magnetization_squared": squared,
+        "magnetization_variance": variance,
+        "susceptibility": lattice.volume * variance / temperature,
+        "binder_ratio": means["magnetization_fourth"] / squared**2,
+        "correlation_length": np.sqrt(squared / means["structure"] - 1)
+        / (2 * np.sin(np.pi / lattice.shape[0])),
+    }

@@ -1,0 +1,187 @@
+"""Planar spins: what all their models share, and the XY model."""
+
+import abc
+import dataclasses
+import functools
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+
+from xyjax.fusion import once
+from xyjax import circle, noise
+from xyjax.lattice import take_rows
+from xyjax.models import measurements
+from xyjax.models.base import Arrays, Components, Model, Parameters
+from xyjax.models.measurements import forward_neighbours, site_sum
+
+# Past these, float32 no longer resolves thermal motion, or J/T.
+TEMPERATURE_LIMITS = (1e-4, 1e6)
+
+
+class SpinCouplings(NamedTuple):
+    beta: jax.Array | np.ndarray | float  # J/T
+
+
+@dataclasses.dataclass(frozen=True)
+class SpinModel(Model):
+    """Angles in radians, with H = J (Σ bond energies + Σ on-site energies) and action H/T."""
+
+    labels = ("temperature",)
+    histograms = ("energy", "magnetization", "vortex_density")
+
+    @property
+    @abc.abstractmethod
+    def ground_energy(self) -> float:
+        """H/J per site of `ground_state`."""
+
+    @abc.abstractmethod
+    def excitation(self, components: Components) -> jax.Array:
+        """H/J above the ground state, `(batch,)`."""
+
+    @abc.abstractmethod
+    def vectors(self, components: Components) -> Components:
+        """Cosines and sines."""
+
+    @abc.abstractmethod
+    def twist_response(
+        self, components: Components, excitation: jax.Array
+    ) -> tuple[jax.Array, list[jax.Array]]:
+        """H'' summed over the axes, and H' for each, as all bonds of an axis twist, in J."""
+
+    @property
+    def is_isotropic(self) -> bool:
+        """Whether turning all spins together leaves H as it is."""
+        return True
+
+    def component_action(self, components: Components, couplings: SpinCouplings) -> jax.Array:
+        return couplings.beta * self.excitation(components)
+
+    def action_offset(self, couplings: SpinCouplings) -> np.ndarray:
+        return np.asarray(couplings.beta, np.float64) * self.ground_energy * self.lattice.volume
+
+    def couplings(self, parameters: Parameters) -> SpinCouplings:
+        temperature, coupling = parameters["temperature"], parameters["coupling"]
+        for flag, values in (("--temperatures", temperature), ("--coupling", coupling)):
+            for value in values[~(np.isfinite(values) & (values > 0))]:
+                raise ValueError(f"{flag} must be positive and finite, not {value:g}.")
+        low, high = TEMPERATURE_LIMITS
+        ratio = temperature / coupling
+        for value in ratio[(ratio < low) | (ratio > high)]:
+            raise ValueError(f"--temperatures: T/J = {value:g} is outside {low:g} to {high:g}.")
+        return SpinCouplings(coupling / temperature)
+
+    def prior_couplings(self) -> SpinCouplings:
+        return SpinCouplings(0.0)
+
+    def sample_prior(self, key: jax.Array, like: jax.Array) -> tuple[jax.Array, float]:
+        uniform, _ = noise.uniform_pair(key, (self.lattice.volume, len(like)), like.dtype)
+        fields = self.lattice.from_columns(circle.wrap(np.pi * (2 * uniform - 1)))
+        return fields, self.lattice.volume * float(np.log(2 * np.pi))
+
+    def measure(self, components: Components, couplings: SpinCouplings) -> dict[str, jax.Array]:
+        lattice = self.lattice
+        vectors = self.vectors(components)
+        excitation = self.excitation(components)
+        curvature, currents = self.twist_response(components, excitation)
+        stiffness = curvature - couplings.beta * sum(current**2 for current in currents)
+        measured = measurements.measure_order(lattice, vectors) | {
+            "excitation": excitation / lattice.volume,
+            "stiffness": stiffness / (lattice.volume * lattice.dimensions),
+        }
+        if lattice.dimensions == 2:
+            measured["vortex_density"] = site_sum(jnp.maximum(self.windings(vectors), 0)) / lattice.volume
+        return measured
+
+    def windings(self, vectors: Components) -> jax.Array:
+        """+1, -1 or 0 for the plaquette at each site of a 2D lattice, `(sites, 1, batch)`."""
+
+        def half_turns(ahead: Components) -> jax.Array:
+            # A loop winds once if it crosses the x axis twice in the same sense.
+            crosses = (vectors[1] > 0) != (ahead[1] > 0)
+            anticlockwise = vectors[0] * ahead[1] > vectors[1] * ahead[0]
+            return jnp.where(crosses, anticlockwise.astype(ahead[0].dtype) - 0.5, 0)
+
+        bonds = [half_turns(ahead) for ahead in forward_neighbours(self.lattice, vectors)]
+        first, second = once(bonds)
+        along_first, along_second = self.lattice.neighbours[:2]
+        return first + take_rows(second, along_first) - take_rows(first, along_second) - second
+
+    def histogram_values(self, measured: Arrays, parameters: Parameters) -> dict[str, np.ndarray]:
+        excitation = measured["excitation"]
+        return {
+            "energy": parameters["coupling"][:, None] * (excitation + self.ground_energy),
+            "magnetization": measured["magnetization"],
+            "vortex_density": measured.get("vortex_density", np.full_like(excitation, np.nan)),
+        }
+
+    def observables(self, means: Arrays, parameters: Mapping[str, float]) -> dict[str, np.ndarray]:
+        temperature, coupling = parameters["temperature"], parameters["coupling"]
+        variance = means["excitation_squared"] - means["excitation"] ** 2
+        return {
+            "energy": coupling * (means["excitation"] + self.ground_energy),
+            "specific_heat": self.lattice.volume * variance * (coupling / temperature) ** 2,
+            **measurements.order_observables(self.lattice, means, temperature),
+            **{name: means[name] for name in ("vortex_density",) if name in means},
+            "helicity_modulus": coupling * means["stiffness"],
+        }
+
+    def thermodynamics(
+        self, log_z: np.ndarray, means: Arrays, parameters: Mapping[str, float]
+    ) -> dict[str, np.ndarray]:
+        temperature = parameters["temperature"]
+        energy = self.observables(means, parameters)["energy"]
+        free_energy = -temperature * log_z / self.lattice.volume
+        return {"free_energy": free_energy, "entropy": (energy - free_energy) / temperature}
+
+
+@dataclasses.dataclass(frozen=True)
+class XY(SpinModel):
+    """H = -J Σ cos(θᵢ - θⱼ). Its components are unit vectors, so updates need no trigonometry."""
+
+    name = "xy"
+
+    @property
+    def ground_energy(self) -> float:
+        return -self.lattice.dimensions
+
+    def encode(self, values: jax.Array) -> Components:
+        return circle.cos_sin(values)
+
+    def decode(self, components: Components) -> jax.Array:
+        return circle.arctan2(components[1], components[0])
+
+    def vectors(self, components: Components) -> Components:
+        return components
+
+    def excitation(self, components: Components) -> jax.Array:
+        # 1 - cos Δ is half the squared chord, which keeps its precision at low temperature.
+        x, y = components
+        chords = [
+            (x - ahead_x) ** 2 + (y - ahead_y) ** 2
+            for ahead_x, ahead_y in forward_neighbours(self.lattice, components)
+        ]
+        return site_sum(functools.reduce(jnp.add, chords)) / 2
+
+    def twist_response(
+        self, components: Components, excitation: jax.Array
+    ) -> tuple[jax.Array, list[jax.Array]]:
+        x, y = components
+        currents = [
+            site_sum(x * ahead_y - y * ahead_x)
+            for ahead_x, ahead_y in forward_neighbours(self.lattice, components)
+        ]
+        return self.lattice.volume * self.lattice.dimensions - excitation, currents
+
+    def local_action(
+        self, values: jax.Array, neighbours: Sequence[jax.Array], couplings: SpinCouplings
+    ) -> jax.Array:
+        cosines = [circle.cos_sin(values - neighbour)[0] for neighbour in neighbours]
+        return -functools.reduce(jnp.add, cosines) * couplings.beta
+
+    def ground_state(self, key: jax.Array, couplings: SpinCouplings) -> jax.Array:
+        beta = jnp.asarray(couplings.beta)
+        angle = jax.random.uniform(key, beta.shape, beta.dtype, -np.pi, np.pi)
+        return self.lattice.from_columns(jnp.broadcast_to(angle, (self.lattice.volume, len(beta))))
