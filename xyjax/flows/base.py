@@ -22,6 +22,12 @@ class Sampler(abc.ABC):
     model: Model
 
     name: ClassVar[str]
+    fits_any_size: ClassVar[bool] = True  # Whether trained parameters serve on another lattice.
+
+    @property
+    def training_bytes_per_site(self) -> int:
+        """Roughly what a gradient keeps in memory for each site of each configuration."""
+        return 1024
 
     @abc.abstractmethod
     def init(self, key: jax.Array) -> Params:

@@ -46,6 +46,10 @@ class CcCsf(Flow):
 
     name: ClassVar[str] = "cc_csf"
 
+    @property
+    def training_bytes_per_site(self) -> int:
+        return 16 * self.blocks * (self.width + 3 * self.bins)
+
     def __post_init__(self) -> None:
         lattice = self.model.lattice
         if lattice.dimensions != 2 or any(side % 2 for side in lattice.shape):

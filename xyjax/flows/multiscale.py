@@ -15,7 +15,7 @@ import numpy as np
 from xyjax import circle, noise
 from xyjax.circle import Vector
 from xyjax.flows import hierarchy, von_mises
-from xyjax.flows.base import Flow, Params
+from xyjax.flows.base import Flow, Params, Sampler
 from xyjax.flows.hierarchy import Stage
 from xyjax.fusion import once
 from xyjax.lattice import take_rows
@@ -71,9 +71,10 @@ class Multiscale(Flow):
     width: int = 32
     depth: int = 3
     neighbours: int = 24
-    components: int = 3
+    components: int = 4
 
     name = "multiscale"
+    fits_any_size = False
 
     def __post_init__(self) -> None:
         if any(side % 2 for side in self.model.lattice.shape):
@@ -106,6 +107,23 @@ class Multiscale(Flow):
             params[f"level_{stage.level}"] = variables["params"]
         return params
 
+    def adopt(self, source: Sampler, params: Params) -> Params:
+        """Each stage takes the weights of the nearest level that has its shape, if any has."""
+        fresh = jax.jit(self.init)(jax.random.key(0)) if source != self else params
+
+        def shapes(stage: Params) -> Params:
+            return jax.tree.map(jnp.shape, stage)
+
+        def level(name: str) -> int:
+            return int(name.removeprefix("level_"))
+
+        adopted = {}
+        for name, stage in fresh.items():
+            alike = [other for other in params if shapes(params[other]) == shapes(stage)]
+            gaps = {other: abs(level(other) - level(name)) for other in alike}
+            adopted[name] = params[min(gaps, key=gaps.__getitem__)] if gaps else stage
+        return adopted
+
     def _features(
         self, spins: Vector, neighbours: jax.Array, closeness: jax.Array, beta: jax.Array
     ) -> tuple[Vector, jax.Array]:
@@ -123,6 +141,8 @@ class Multiscale(Flow):
         gain = jnp.tile(jnp.sqrt(1 + beta), width)
         # Far spins are unrelated at high T. Taking out their mean there centres the input.
         usual = jnp.tile(beta**4 / (0.5 + beta**4), width)
+        # Far spins matter less, and scaling them down spares training their noise.
+        gain *= np.minimum(1, 4 / (1 + np.arange(known, dtype=x.dtype)))[:, None]
         parts = [
             (along - usual) * gain,
             across * gain,
@@ -143,8 +163,8 @@ class Multiscale(Flow):
         beta = jnp.tile(beta, stage.sites.shape[1])
         length = 1 + features[2 * len(step.neighbours)] / 4
         start = self.model.lattice.dimensions * np.linspace(0.8, 1.4, self.components)[:, None]
-        along = beta * (start.astype(beta.dtype) * length + along)
-        return _Conditional(frame, logits, (along, across * (2 * beta / jnp.sqrt(1 + beta))))
+        along = beta * (start.astype(beta.dtype) * length + 1.5 * along)
+        return _Conditional(frame, logits, (along, across * (3 * beta / jnp.sqrt(1 + beta))))
 
     def _last_half_field(self, spins: Vector, beta: jax.Array) -> Vector:
         lattice = self.model.lattice
@@ -170,7 +190,7 @@ class Multiscale(Flow):
                 spin = circle.relative_to(mixture.frame, (x, y))
                 return von_mises.mixture_log_prob(mixture.logits, mixture.natural, spin)
 
-            terms = MAP(evaluate, stage._replace(level=None))
+            terms = jax.lax.map(evaluate, stage._replace(level=None))
             total += terms.reshape(-1, len(beta)).sum(axis=0)
         if self._exact_half:
             x, y = (take_rows(c, hierarchy.last_half(lattice)) for c in spins)
@@ -206,9 +226,6 @@ class Multiscale(Flow):
             total += site_sum(von_mises.log_prob(field, drawn))
             spins = _put(spins, hierarchy.last_half(lattice), drawn)
         return lattice.from_columns(circle.arctan2(spins[1][:-1, 0], spins[0][:-1, 0])), total
-
-
-MAP = jax.lax.map
 
 
 def _put(spins: Vector, sites: jax.Array | np.ndarray, values: Vector) -> Vector:

@@ -126,7 +126,17 @@ class SpinModel(Model):
             **measurements.order_observables(self.lattice, means, temperature),
             **{name: means[name] for name in ("vortex_density",) if name in means},
             "helicity_modulus": coupling * means["stiffness"],
+            **self._decay_exponent(means["correlation"]),
         }
+
+    def _decay_exponent(self, correlation: np.ndarray) -> dict[str, np.ndarray]:
+        """η, from G(r) ∝ sin(πr/L)^-η at r ≥ 2: the form that spin waves give on a square torus."""
+        side = self.lattice.shape[0]
+        if self.lattice.shape != (side, side) or side < 8:
+            return {}
+        log_chords = np.log(np.sin(np.pi * measurements.distances(self.lattice)[2:] / side))
+        centred = log_chords - log_chords.mean()
+        return {"eta": -np.log(correlation[..., 2:]) @ centred / (centred @ centred)}
 
     def thermodynamics(
         self, log_z: np.ndarray, means: Arrays, parameters: Mapping[str, float]

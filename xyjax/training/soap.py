@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import optax
 
 _REFRESH_STEPS = 20
+_FLOOR = 1e-5
 
 
 class _Matrices(NamedTuple):
@@ -30,14 +31,21 @@ def _start(parameter: jax.Array) -> _Matrices:
     return _Matrices(zeros, zeros, (0 * left, 0 * right), (left, right))
 
 
+def _eigenvectors(matrices: jax.Array) -> jax.Array:
+    # One at a time: a batched `eigh` waits for XLA's CPU threads, and so deadlocks when every one
+    # of them is running a device.
+    flat = matrices.reshape(-1, *matrices.shape[-2:])
+    return jax.lax.map(lambda matrix: jnp.linalg.eigh(matrix)[1], flat).reshape(matrices.shape)
+
+
 def _refresh(state: _Matrices) -> _Matrices:
     """New eigenbases, with the variances carried over to them."""
-    left, right = (jnp.linalg.eigh(covariance)[1] for covariance in state.covariances)
+    left, right = map(_eigenvectors, state.covariances)
     variance = (left.mT @ state.bases[0]) ** 2 @ state.variance @ (state.bases[1].mT @ right) ** 2
     return state._replace(variance=variance, bases=(left, right))
 
 
-def scale_by_soap(b1: float = 0.95, b2: float = 0.99) -> optax.GradientTransformation:
+def scale_by_soap(b1: float = 0.9, b2: float = 0.99) -> optax.GradientTransformation:
     """Treats the last two axes of each parameter as a matrix, and a vector as one row."""
 
     def init(params: Any) -> tuple[jax.Array, list[_Matrices]]:
@@ -51,7 +59,9 @@ def scale_by_soap(b1: float = 0.95, b2: float = 0.99) -> optax.GradientTransform
             gradient, (left, right) = jnp.atleast_2d(leaf), old.bases
             momentum = b1 * old.momentum + (1 - b1) * gradient
             variance = b2 * old.variance + (1 - b2) * (left.mT @ gradient @ right) ** 2
-            scale = jnp.sqrt(variance / (1 - b2**count)) + 1e-10
+            # The floor keeps directions with no signal, where inputs repeat, from drifting.
+            floor = _FLOOR * variance.mean(axis=(-2, -1), keepdims=True) + 1e-20
+            scale = jnp.sqrt((variance + floor) / (1 - b2**count))
             direction = left @ (left.mT @ momentum @ right / scale) @ right.mT / (1 - b1**count)
             directions.append(direction.reshape(leaf.shape).astype(leaf.dtype))
             covariances = (

@@ -1,0 +1,3 @@
+from xyjax.cli.main import main
+
+main()

@@ -1,0 +1,134 @@
+"""The commands. Each turns its flags into one call of the library, and prints the result."""
+
+import dataclasses
+import hashlib
+import json
+from pathlib import Path
+from typing import Any
+
+import xyjax
+from xyjax import devices
+from xyjax.cli import flags, inputs, runtime
+from xyjax.cli.inputs import Given, pick
+from xyjax.jobs.common import Output
+from xyjax.models.ensembles import Ensembles
+from xyjax.report import results
+from xyjax.storage import folders, tables
+
+_NOT_SETTINGS = ("overwrite", "progress", *flags.HOSTS)
+
+
+def _output(name: str, given: Given, arguments: list[str]) -> Output:
+    """Without --out, the same command finds the same folder, and so resumes."""
+    settings = {flag: value for flag, value in given.items() if flag not in _NOT_SETTINGS}
+    code = hashlib.sha256(json.dumps([settings, arguments], sort_keys=True).encode()).hexdigest()
+    folder = Path(given.get("out") or f"runs/{name}-{code[:8]}").expanduser()
+    for source in [*arguments, *pick(given, "checkpoint", "data").values()]:
+        path = Path(source).expanduser().resolve()
+        home = path.parent if path.name in (folders.SAMPLES, folders.MODEL) else path
+        if home in (folder.resolve(), folder.resolve() / folders.CHAINS):
+            raise ValueError(f"--out={folder} holds this command's input: choose another folder.")
+    return Output(folder, progress=given.get("progress", True), **pick(given, "overwrite", "save_samples"))
+
+
+def _protocol(given: Given) -> Given:
+    if "protocol" not in given:
+        return given
+    return {**given, "protocol": tuple(inputs.numbers("protocol", given["protocol"]))}
+
+
+def _checkpoint(given: Given) -> tuple[dict[str, Any], dict[str, Any] | None]:
+    """The `checkpoint` argument, and the ensembles on which that model was trained."""
+    if "checkpoint" not in given:
+        return {}, None
+    trained = xyjax.load_model(Path(given["checkpoint"]).expanduser())
+    if given.get("model", trained.sampler.model.name) != trained.sampler.model.name:
+        raise ValueError(
+            f"--checkpoint={given['checkpoint']} is for --model={trained.sampler.model.name}, "
+            f"not --model={given['model']}."
+        )
+    return {"checkpoint": trained}, trained.settings
+
+
+def _training(given: Given) -> tuple[Ensembles, dict[str, Any]]:
+    options, trained_on = _checkpoint(given)
+    options |= {"recipe": xyjax.Recipe(**pick(_protocol(given), *flags.RECIPE)), **pick(given, "seed")}
+    if "data" in given:
+        data = inputs.read_data(given["data"], given)
+        return data.ensembles, options | {"data": inputs.equal_weight(data)}
+    for flag in pick(given, *flags.READING):
+        raise ValueError(f"--{flag} needs --data.")
+    return inputs.ensembles(given, trained_on), options
+
+
+def _run(given: Given, output: Output) -> list[Any]:
+    ensembles, options = _training(given)
+    options |= pick(given, "samples", "correction", *flags.CHAINS)
+    done = xyjax.run(ensembles, output=output, **options)
+    return [done.chains, done.flow]
+
+
+def _mcmc(given: Given, output: Output) -> list[Any]:
+    options = pick(given, "samples", "seed", *flags.CHAINS)
+    return [xyjax.monte_carlo(inputs.ensembles(given), output=output, **options)]
+
+
+def _train(given: Given, output: Output) -> list[Any]:
+    ensembles, options = _training(given)
+    trained = xyjax.train(ensembles, output=output, **options)
+    rows = [(f"{x:.5g}", f"{ess:.3g}") for x, ess in zip(*trained.validation.values(), strict=True)]
+    return [f"{results.title(trained.settings)}\n{results.render(list(trained.validation), rows)}"]
+
+
+def _sample(given: Given, output: Output) -> list[Any]:
+    options, trained_on = _checkpoint(given)
+    options |= pick(given, "samples", "seed", "correction")
+    return [xyjax.sample(inputs.ensembles(given, trained_on), output=output, **options)]
+
+
+def _anneal(given: Given, output: Output) -> list[Any]:
+    names = ("samples", "seed", "updates", "protocol", "resample", "correction")
+    return [xyjax.anneal(inputs.ensembles(given), output=output, **pick(_protocol(given), *names))]
+
+
+def _measure(given: Given, output: Output, name: str) -> list[Any]:
+    data = inputs.read_data(name, given)
+    return [xyjax.measure(data.ensembles, data.configurations, origin=data.origin, output=output)]
+
+
+def _compare(given: Given, output: Output, *names: str) -> list[Any]:
+    unsaved = dataclasses.replace(output, folder=None)
+    sides = [
+        inputs.own_samples(Path(name).expanduser()) or _measure(given, unsaved, name)[0]
+        for name in names
+    ]
+    comparison = xyjax.compare(*sides)
+    marks = {"approximate": [1] * len(comparison.metrics)} if comparison.approximate else {}
+    with output.claim({"command": "compare", "inputs": names, **pick(given, *flags.ENSEMBLE, *flags.READING)}):
+        if folder := output.writable():
+            tables.write_table(folder / folders.COMPARISON, comparison.table)
+            tables.write_table(folder / folders.SUMMARY, comparison.summary() | marks)
+    return [comparison]
+
+
+_COMMANDS: dict[str, Any] = {
+    "run": _run,
+    "mcmc": _mcmc,
+    "train": _train,
+    "sample": _sample,
+    "anneal": _anneal,
+    "measure": _measure,
+    "compare": _compare,
+}
+
+
+def dispatch(name: str, given: Given, arguments: list[str]) -> bool:
+    """Runs a command, and says whether all of its results can be trusted."""
+    output = _output(name, given, arguments)
+    runtime.prepare()
+    if set(flags.HOSTS) <= set(flags.COMMANDS[name].flags):
+        runtime.join_hosts(**pick(given, *flags.HOSTS))
+    shown = _COMMANDS[name](given, output, *arguments)
+    if devices.is_writer():
+        print(*shown, f"Saved in {output.folder}", sep="\n\n")
+    return not any(getattr(item, "problems", None) for item in shown)

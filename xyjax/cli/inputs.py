@@ -1,0 +1,152 @@
+"""From flags and files to the library's arguments."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from xyjax import devices
+from xyjax.cli import flags
+from xyjax.jobs.measuring import ONE_CHAIN, Origin
+from xyjax.models import ensembles as make
+from xyjax.models.ensembles import Ensembles
+from xyjax.storage import atomic, folders, samples, user_files
+
+Given = Mapping[str, Any]
+_DEFAULT_SIDE = 16
+_OWN_FLAGS = {"xy": ("temperatures", "coupling"), "phi4": ("kappa", "lam")}
+
+
+def pick(given: Given, *names: str) -> dict[str, Any]:
+    return {name: given[name] for name in names if name in given}
+
+
+def numbers(flag: str, text: str) -> list[float]:
+    """Values and ranges first:last:count, separated by commas."""
+    values: list[float] = []
+    for part in text.split(","):
+        try:
+            if ":" in part:
+                first, last, count = part.split(":")
+                if not 2 - (float(first) == float(last)) <= int(count) <= make.MAX_ROWS:
+                    raise ValueError(count)
+                with np.errstate(invalid="ignore"):
+                    values += np.linspace(float(first), float(last), int(count)).tolist()
+            else:
+                values.append(float(part))
+        except ValueError:
+            raise ValueError(
+                f"--{flag}: {part!r} is neither a number nor a range such as 0.5:1.5:11, "
+                f"of 2 to {make.MAX_ROWS} values."
+            ) from None
+    return values
+
+
+def _shape(given: Given) -> tuple[int, ...] | None:
+    if "size" not in given:
+        return None
+    try:
+        sides = [int(side) for side in given["size"].lower().replace("×", "x").split("x")]
+    except ValueError:
+        raise ValueError(f"--size={given['size']} is not of the form 16, 16x8 or 8x8x8.") from None
+    return make.make_lattice(sides[0] if len(sides) == 1 else sides, given.get("dimensions")).shape
+
+
+def _model_name(given: Given, default: str = "xy") -> str:
+    name = given.get("model", default)
+    if name not in _OWN_FLAGS:
+        raise ValueError(f"--model must be xy or phi4, not {name}.")
+    for other, names in _OWN_FLAGS.items():
+        for flag in pick(given, *names) if other != name else ():
+            raise ValueError(f"--{flag} is for --model={other}, not --model={name}.")
+    return str(name)
+
+
+def ensembles(given: Given, fallback: Mapping[str, Any] | None = None) -> Ensembles:
+    """What the flags ask for. `fallback`, as `Ensembles.describe` gives, fills in the rest."""
+    known = fallback or {}
+    name = _model_name(given, known.get("model", "xy"))
+    if "size" in given and "dimensions" not in given and "x" not in given["size"].lower() and known:
+        given = {**given, "dimensions": len(known["size"])}
+    size = _shape(given) or known.get("size", _DEFAULT_SIDE)
+    listed, fixed = _OWN_FLAGS[name]
+    options = {"dimensions": given.get("dimensions")}
+    if name == known.get("model"):
+        options |= {listed: known.get(listed.removesuffix("s")), fixed: known.get(fixed, [None])[0]}
+    options = {option: value for option, value in options.items() if value is not None}
+    if "coupling" in given:
+        # The default range is one of T/J.
+        scale = given["coupling"] / options.get("coupling", 1)
+        scale = scale if 0 < scale < np.inf else 1
+        options[listed] = scale * np.array(options.get(listed, make.DEFAULT_TEMPERATURES))
+    options |= pick(given, fixed)
+    if listed in given:
+        options[listed] = numbers(listed, given[listed])
+    return make.xy(size, **options) if name == "xy" else make.phi4(size, **options)
+
+
+class Data(NamedTuple):
+    ensembles: Ensembles
+    configurations: np.ndarray
+    origin: Origin
+
+
+def own_samples(path: Path) -> Path | None:
+    """The samples.h5 at `path`, if that is one or a run's folder."""
+    if path.is_dir():
+        return path / folders.SAMPLES
+    return path if samples.is_own(path) else None
+
+
+def _read_own(path: Path, given: Given) -> Data:
+    header = samples.read_samples(path, ())
+    with atomic.reading(path):
+        stored = make.from_description(json.loads(header["ensembles"]))
+    asked = ensembles(given, stored.describe())
+    same = asked.model == stored.model and len(asked) == len(stored)
+    if not (same and np.allclose(asked.couplings, stored.couplings, rtol=1e-5)):
+        names = ", ".join(f"--{name}" for name in pick(given, *flags.ENSEMBLE))
+        raise ValueError(f"{path} was not made with this {names}; it needs none of them.")
+    devices.require_memory(3 * path.stat().st_size, f"Reading {path}")
+    arrays = samples.read_samples(path, ("configurations", "log_weights"))
+    if "configurations" not in arrays:
+        raise ValueError(f"{path} holds no configurations: make it with --save_samples.")
+    counts = (int(header["chains"]), int(header["population"]))
+    origin = Origin(*counts, header["correction"], arrays["log_weights"])
+    return Data(asked, arrays["configurations"], origin)
+
+
+def read_data(name: str, given: Given) -> Data:
+    """Configurations from one of our runs, which describes itself, or from a user's file."""
+    path = Path(name).expanduser()
+    if own := own_samples(path):
+        return _read_own(own, given)
+    if not path.exists():
+        raise ValueError(f"{path} does not exist.")
+    model = _model_name(given)
+    listed = _OWN_FLAGS[model][0]
+    if listed not in given:
+        raise ValueError(f"--{listed} must say where the configurations in {path} were drawn.")
+    if given.get("dimensions", 2) != 2 and "size" not in given:
+        raise ValueError(f"--dimensions={given['dimensions']} needs --size to read {path}.")
+    reading = user_files.Reading(
+        angles=model == "xy",
+        shape=_shape(given),
+        rows=len(ensembles(given)),
+        **pick(given, *flags.READING),
+    )
+    configurations = user_files.read_configurations(path, reading)
+    asked = ensembles(given, {"model": model, "size": configurations.shape[2:]})
+    return Data(asked, configurations, ONE_CHAIN)
+
+
+def equal_weight(data: Data) -> np.ndarray:
+    """The configurations, resampled by their weights if they have any."""
+    if data.origin.correction != "reweight" or data.origin.log_weights is None:
+        return data.configurations
+    weights = np.exp(data.origin.log_weights - data.origin.log_weights.max(axis=1, keepdims=True))
+    positions = (np.arange(weights.shape[1]) + 0.5) / weights.shape[1]
+    chosen = [np.searchsorted(row.cumsum() / row.sum(), positions) for row in weights]
+    return data.configurations[np.arange(len(weights))[:, None], np.array(chosen)]

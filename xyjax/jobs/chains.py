@@ -1,0 +1,201 @@
+"""Markov chains as a job: how many, how long to warm up, and how much to thin."""
+
+import math
+from typing import Any
+
+import jax
+import numpy as np
+
+from xyjax import devices
+from xyjax.analysis import autocorrelation
+from xyjax.jobs import collecting, common
+from xyjax.jobs.collecting import Chunk, State, Stream
+from xyjax.jobs.common import NO_OUTPUT, Output
+from xyjax.mcmc import algorithms, chain, kernel
+from xyjax.mcmc.kernel import Kernel
+from xyjax.models.base import Model
+from xyjax.models.ensembles import Ensembles
+from xyjax.report.results import Result
+
+MAX_CHAINS = 2**20
+MAX_SWEEPS = 2**32 - 1  # Of one chain: each sweep's number seeds its stream.
+_PILOT_STEPS = 64  # Measurements in each round of warm-up.
+_SETTLED = 12  # The last round must be this many autocorrelation times long.
+_MOST_PILOT_THIN = 2**11
+
+
+def _ordered_block(model: Model, key: jax.Array, block: Any) -> kernel.State:
+    number, couplings = block
+    return kernel.init_state(model, model.ground_state(common.block_key(key, number), couplings))
+
+
+def _run_block(
+    update: Kernel, capacity: int, tuning: bool, keep_fields: bool, shared: Any, block: Any
+) -> Any:
+    (key, first, thin, stop), (number, couplings, state) = shared, block
+    return chain.run_chain(
+        update,
+        jax.random.split(common.block_key(key, number))[1],
+        state,
+        couplings,
+        capacity,
+        thin=thin,
+        first=first,
+        stop=stop,
+        tuning=tuning,
+        keep_fields=keep_fields,
+    )
+
+
+def _default_chains(rows: int, samples: int, width: int) -> int:
+    """Enough to fill two blocks, and more only while warm-up stays a small part of the work."""
+    fill = min(-(-2 * width // rows), samples // 64)
+    spare = 1 << int(np.log2(max(1, samples // 1024)))
+    most = (64 * width * devices.work_scale() // devices.mesh().size) // rows
+    return max(min(4, samples), fill, min(spare, most if width >= 32 else 0))
+
+
+class ChainStream(Stream):
+    """Chains lie row after row along the lanes of equal blocks."""
+
+    remedy = "raise --samples or --thin, or use --algorithm=auto"
+
+    def __init__(
+        self,
+        ensembles: Ensembles,
+        samples: int = common.DEFAULT_SAMPLES,
+        algorithm: str = "auto",
+        thin: int | None = None,
+        warmup: int | None = None,
+        chains: int | None = None,
+        seed: int = 0,
+        purpose: str = "chains",
+    ) -> None:
+        self.ensembles, rows, volume = ensembles, len(ensembles), ensembles.model.lattice.volume
+        self.kernel = algorithms.make_kernel(ensembles.model, algorithm)
+        samples = common.whole("samples", samples, 1, common.MAX_SAMPLES)
+        self._width = common.block_width(volume, most=32)
+        chains = _default_chains(rows, samples, self._width) if chains is None else chains
+        chains = common.whole("chains", chains, 1, min(MAX_CHAINS, samples))
+        self.binning = collecting.make_binning(ensembles, samples, chains=chains, correlated=True)
+        most_thin = (MAX_SWEEPS // 2) // self.binning.steps
+        self._thin = None if thin is None else common.whole("thin", thin, 1, most_thin)
+        self._warmup = None if warmup is None else common.whole("warmup", warmup, 0, 2**30)
+        self._key = common.key_data(common.check_seed(seed), purpose)
+        self._blocks = -(-rows * chains // self._width)
+        in_flight = self._width * volume * min(self._blocks, devices.mesh().size)
+        devices.require_memory(
+            32 * self._blocks * self._width * volume + collecting.BYTES_PER_SITE * in_flight,
+            f"--size={ensembles.model.lattice} with {chains} chains at {rows} {ensembles.flag}",
+        )
+        lanes = np.arange(self._blocks * self._width).reshape(self._blocks, -1)
+        self._couplings = ensembles.couplings_at((lanes // chains).clip(max=rows - 1))
+        self.settings = {
+            "command": "mcmc",
+            "method": f"Monte Carlo ({algorithm})",
+            **ensembles.describe(),
+            **{"algorithm": algorithm, "samples": samples, "chains": chains, "seed": int(seed)},
+            **{"thin": self._thin, "warmup": self._warmup},
+        }
+
+    def _map(self, function: Any, static: tuple, shared: Any, *per_block: Any) -> Any:
+        blocks = (np.arange(self._blocks), self._couplings, *per_block)
+        sites = self._width * self.ensembles.model.lattice.volume
+        return devices.map_blocks(function, static, shared, blocks, block_sites=sites)
+
+    def by_row(self, values: np.ndarray) -> np.ndarray:
+        """`(blocks, ..., lanes)` to `(rows, chains, ...)`."""
+        lanes = np.moveaxis(values, -1, 1).reshape(-1, *values.shape[1:-1])
+        rows, chains = len(self.ensembles), self.binning.chains
+        return lanes[: rows * chains].reshape(rows, chains, *lanes.shape[1:])
+
+    def _run(
+        self, state: State, steps: int, thin: int, tuning: bool = False, keep_fields: bool = False
+    ) -> tuple[State, Chunk]:
+        """At most `steps` steps, and fewer if that many would take long."""
+        volume = self.ensembles.model.lattice.volume
+        # The buffers' size depends on the lattice alone, so other runs reuse the program.
+        capacity = int(np.clip(2**23 // (self._width * volume), 1, 256 if devices.on_cpu() else 16))
+        steps = min(steps, capacity, max(1, 16 * capacity // thin))
+        if keep_fields:
+            steps = capacity = max(1, min(capacity, 2**24 // (self._blocks * self._width * volume)))
+        static = (self.kernel, capacity, tuning, keep_fields)
+        shared = (self._key, np.uint32(state["sweeps"]), np.int32(thin), np.int32(steps))
+        chains, series = self._map(_run_block, static, shared, self.chains_in(state))
+        chunk = {
+            name: self.by_row(np.moveaxis(values[:, :steps], 2, -1)).swapaxes(1, 2)
+            for name, values in series.items()
+        }
+        return state | _stored(chains) | {"sweeps": state["sweeps"] + steps * thin}, chunk
+
+    def chains_in(self, state: State) -> kernel.State:
+        colours = (tuple(c[i] for i in sorted(c)) for _, c in sorted(state["colours"].items()))
+        return kernel.State(tuple(colours), state["width"])
+
+    def _pilot(self, state: State, thin: int, tuning: bool) -> tuple[State, float]:
+        """One round of warm-up, and the longest autocorrelation time in it, in sweeps."""
+        parts, done = [], 0
+        while done < _PILOT_STEPS:
+            state, chunk = self._run(state, _PILOT_STEPS - done, thin, tuning)
+            parts.append(np.stack([chunk["excitation"], chunk["magnetization"]], axis=-1))
+            done += parts[-1].shape[1]
+        series = np.concatenate(parts, axis=1, dtype=np.float64).transpose(1, 2, 0, 3)
+        independent = autocorrelation.variance_of_sum(series, correlated=False)
+        ratio = autocorrelation.variance_of_sum(series) / np.maximum(independent, 1e-300)
+        return state, thin * max(float(ratio.max()) / 2, 0.5)
+
+    def start(self, output: Output) -> State:
+        """Starts ordered, then doubles the length of a round until the chains have forgotten it."""
+        tuning = algorithms.has_width(self.kernel)
+        with output.bar("Warming up"):
+            state = _stored(self._map(_ordered_block, (self.ensembles.model,), self._key))
+            state["sweeps"] = np.int64(0)
+            least = _PILOT_STEPS // 2 if self._warmup is None else self._warmup
+            while state["sweeps"] < least:
+                state, _ = self._run(state, int(least - state["sweeps"]), 1, tuning)
+            stride, tau = 1, 0.5
+            while self._warmup is None or self._thin is None:
+                state, tau = self._pilot(state, stride, tuning)
+                if stride * _PILOT_STEPS >= _SETTLED * tau or stride == _MOST_PILOT_THIN:
+                    break
+                stride *= 2
+        # Thin until R̂ and the effective count clear their thresholds, but not past independence.
+        needed = max(1 / 8, 100 / self.binning.steps, 800 / self.binning.samples)
+        thin = self._thin or math.ceil(tau * min(needed, 4))
+        return state | {"thin": np.int64(thin), "warmup": state["sweeps"]}
+
+    def advance(self, state: State, step: int, keep_fields: bool) -> tuple[State, Chunk]:
+        steps = max(1, 4 * collecting.chunk_samples(self.ensembles) // self.binning.chains)
+        steps = min(steps, self.binning.steps - step)
+        return self._run(state, steps, int(state["thin"]), keep_fields=keep_fields)
+
+    def extra_columns(self, state: State) -> dict[str, np.ndarray]:
+        return {name: np.full(len(self.ensembles), state[name]) for name in ("thin", "warmup")}
+
+
+def _stored(chains: kernel.State) -> State:
+    colours = {
+        str(colour): {str(index): values for index, values in enumerate(components)}
+        for colour, components in enumerate(chains.colours)
+    }
+    return {"colours": colours, "width": chains.width}
+
+
+def monte_carlo(
+    ensembles: Ensembles,
+    samples: int = common.DEFAULT_SAMPLES,
+    *,
+    algorithm: str = "auto",
+    thin: int | None = None,
+    warmup: int | None = None,
+    chains: int | None = None,
+    seed: int = 0,
+    output: Output = NO_OUTPUT,
+) -> Result:
+    """Markov chains, with `samples` kept for each row over all its chains.
+
+    `thin` is in sweeps per kept sample and `warmup` in sweeps. Left out, both follow from the
+    autocorrelation time that the chains show while they warm up.
+    """
+    stream = ChainStream(ensembles, samples, algorithm, thin, warmup, chains, seed)
+    return collecting.execute(stream, output)

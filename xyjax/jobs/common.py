@@ -1,0 +1,93 @@
+"""What every job takes: where its output goes, a seed, and counts that must be in range."""
+
+import contextlib
+import dataclasses
+import numbers
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+import jax
+import numpy as np
+
+from xyjax import devices
+from xyjax.report.progress import Advance, bar
+from xyjax.storage import folders
+
+DEFAULT_SAMPLES = 10_000
+MAX_SAMPLES = 2_000_000_000
+# Each use of the seed has a stream of its own.
+_PURPOSES = ("chains", "flow", "anneal", "pilot", "init", "training", "feed", "validation")
+
+
+@dataclasses.dataclass(frozen=True)
+class Output:
+    """With no `folder`, a job writes nothing and returns its samples in memory."""
+
+    folder: str | Path | None = None
+    overwrite: bool = False
+    save_samples: bool = False  # Keep whole configurations, not only their measurements.
+    progress: bool = False
+
+    def path(self, name: str = "") -> Path | None:
+        return None if self.folder is None else Path(self.folder) / name
+
+    def writable(self, name: str = "") -> Path | None:
+        """As `path`, on the one process that writes."""
+        return self.path(name) if devices.is_writer() else None
+
+    def finished(self, name: str) -> Path | None:
+        """The path of a file that an earlier attempt at this run completed."""
+        path = self.path(name)
+        return path if path and devices.agree(path.exists()) else None
+
+    def bar(
+        self, description: str, total: float | None = None
+    ) -> contextlib.AbstractContextManager[Advance]:
+        return bar(description, total, self.progress and devices.is_writer())
+
+    def claim(self, settings: Mapping[str, Any]) -> contextlib.AbstractContextManager[None]:
+        if self.folder is None:
+            return contextlib.nullcontext()
+        stored = {**settings, "save_samples": self.save_samples}
+        stored["float64"] = float_dtype() == np.float64
+        return folders.claim(Path(self.folder), stored, self.overwrite)
+
+
+NO_OUTPUT = Output()
+
+
+def float_dtype() -> np.dtype:
+    return np.dtype(jax.dtypes.canonicalize_dtype(np.float64))
+
+
+def whole(flag: str, value: Any, low: int, high: int) -> int:
+    """`value` as an int, if it is a whole number in range."""
+    if not (isinstance(value, numbers.Real) and low <= value <= high and value == int(value)):  # type: ignore[operator, call-overload]
+        raise ValueError(f"--{flag} must be a whole number from {low:,} to {high:,}, not {value}.")
+    return int(value)  # type: ignore[call-overload]
+
+
+def check_seed(seed: int) -> int:
+    return whole("seed", seed, 0, 2**32 - 1)
+
+
+def key_data(seed: int, purpose: str) -> np.ndarray:
+    """The words of a key. They are made on the host, as every process needs the same."""
+    return np.array([_PURPOSES.index(purpose), seed], np.uint32)
+
+
+def block_key(data: jax.Array, *numbers: jax.Array) -> jax.Array:
+    key = jax.random.wrap_key_data(data, impl="threefry2x32")
+    for number in numbers:
+        key = jax.random.fold_in(key, number)
+    return key
+
+
+def block_width(volume: int, sites: int = 2**15, most: int = 128) -> int:
+    """Configurations in a block of about this many sites.
+
+    Below 32, XLA's CPU loops run three times slower, so only memory makes a block narrower.
+    """
+    wanted = 1 << int(np.log2(np.clip(sites // volume, 32, most)))
+    return min(wanted, 1 << int(np.log2(max(2, 2**23 // volume))))

@@ -1,0 +1,126 @@
+"""Distances between the histograms of two sets of samples, row by row."""
+
+import json
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+
+from xyjax.analysis import comparison, trust
+from xyjax.analysis.comparison import Weighted
+from xyjax.report import results
+from xyjax.report.results import Result
+from xyjax.storage import folders, samples
+from xyjax.storage.tables import Table
+
+_HISTOGRAMS = ("energy", "action", "magnetization", "vortex_density")
+
+
+class _Side(NamedTuple):
+    described: Mapping  # As `Ensembles.describe` gives.
+    correction: str
+    read: Callable[[int], Mapping[str, np.ndarray]]  # One row, as only one need be in memory.
+
+    @property
+    def label(self) -> str:
+        return "kappa" if "kappa" in self.described else "temperature"
+
+    @property
+    def coupling(self) -> float:
+        return float(self.described.get("coupling", [1.0])[0])
+
+    @property
+    def axis(self) -> np.ndarray:
+        """T/J, or κ."""
+        return np.array(self.described[self.label]) / self.coupling
+
+    def histograms(self, row: int) -> dict[str, Weighted]:
+        values = self.read(row)
+        log_weights = values["log_weights"] if self.correction == "reweight" else None
+        return {
+            name: comparison.weighted(values[name] / (self.coupling if name == "energy" else 1), log_weights)
+            for name in _HISTOGRAMS
+            if name in values and not np.isnan(values[name]).all()
+        }
+
+
+def _open(source: Result | str | Path) -> _Side:
+    if isinstance(source, Result):
+        if (kept := source.samples) is None:
+            raise ValueError("That result's samples are in its folder: compare the folder.")
+        correction = source.settings.get("correction", "")
+        return _Side(source.settings, correction, lambda row: {n: v[row] for n, v in kept.items()})
+    path = Path(source) / folders.SAMPLES if Path(source).is_dir() else Path(source)
+    header, names = samples.read_samples(path, ()), (*_HISTOGRAMS, "log_weights")
+    described = json.loads(header["ensembles"])
+    return _Side(described, header["correction"], lambda row: samples.read_samples(path, names, row))
+
+
+class Comparison(NamedTuple):
+    table: Table  # For each shared row: `emd_*`, `overlap_*` in percent, and `l2_*`.
+    approximate: bool  # Whether either side is a flow's raw samples.
+
+    @property
+    def metrics(self) -> list[str]:
+        return [name for name in self.table if name.startswith(("emd_", "overlap_", "l2_"))]
+
+    @property
+    def problems(self) -> list[str]:
+        label, axis = next(iter(self.table.items()))
+        return [
+            f"{label} = {value:g}: fewer than {trust.MIN_EFFECTIVE_SAMPLES} effective samples."
+            for value in axis[np.isnan(self.table[self.metrics[0]])]
+        ]
+
+    def summary(self) -> Table:
+        """The mean and the worst of each metric, over the rows that can be trusted."""
+        columns = [v[~np.isnan(v)] if not np.isnan(v).all() else v for v in map(self.table.get, self.metrics)]  # type: ignore[index, arg-type]
+        worst = [
+            values.min() if name.startswith("overlap_") else values.max()
+            for name, values in zip(self.metrics, columns, strict=True)
+        ]
+        means = np.array([values.mean() for values in columns])
+        return {"metric": np.array(self.metrics), "mean": means, "worst": np.array(worst)}
+
+    def __str__(self) -> str:
+        rows = [(name, f"{mean:.4g}", f"{worst:.4g}") for name, mean, worst in zip(*self.summary().values(), strict=True)]
+        label, axis = next(iter(self.table.items()))
+        lines = [f"EMD, percent overlap and L2 error over {len(axis)} shared values of {label}"]
+        lines += [f"One side is {results.APPROXIMATE}"] * self.approximate
+        lines.append(results.render(("metric", "mean", "worst"), rows))
+        return "\n".join(lines + [f"Not trusted at {problem}" for problem in self.problems])
+
+
+def _distances(sides: list[dict[str, Weighted]], scale: float) -> dict[str, float]:
+    first, second = sides
+    found = {}
+    for prefix, metric in (("emd", comparison.earth_movers_distance), ("overlap", comparison.percent_overlap)):
+        found |= {f"{prefix}_{name}": metric(first[name], second[name]) for name in first}
+    gap = abs(first["magnetization"].variance - second["magnetization"].variance)
+    return found | {"l2_magnetization_variance": gap, "l2_susceptibility": gap * scale}
+
+
+def compare(first: Result | str | Path, second: Result | str | Path) -> Comparison:
+    """Compares two results or run folders at the temperatures that they share, in units of J."""
+    sides = a, b = _open(first), _open(second)
+    for name in ("model", "size", "lam"):
+        one, other = (np.ravel(side.described.get(name, "")).tolist() for side in sides)
+        if (one != other) if name != "lam" else (one[0] != other[0]):
+            raise ValueError(f"The two runs differ in --{name}: {one[:3]} and {other[:3]}.")
+    matches = np.isclose(a.axis[:, None], b.axis, rtol=1e-5)
+    rows = np.flatnonzero(matches.any(axis=1))
+    if not len(rows):
+        raise ValueError(f"The two runs share no {a.label}.")
+    found = []
+    for row in rows:
+        histograms = [a.histograms(row), b.histograms(matches[row].argmax())]
+        scale = np.prod(a.described["size"]) / (a.axis[row] if a.label == "temperature" else 1)
+        uneven = any(
+            side.correction == "reweight"
+            and not 1 / (h["magnetization"].weights ** 2).sum() >= trust.MIN_EFFECTIVE_SAMPLES
+            for side, h in zip(sides, histograms, strict=True)
+        )
+        found.append({k: np.nan if uneven else v for k, v in _distances(histograms, scale).items()})
+    table = {a.label: a.axis[rows]} | {name: np.array([f[name] for f in found]) for name in found[0]}
+    return Comparison(table, "none" in (a.correction, b.correction))

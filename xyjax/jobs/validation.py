@@ -1,0 +1,59 @@
+"""A sampler's ESS on Monte Carlo samples of the target, which sees the regions that it misses."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from xyjax import devices
+from xyjax.analysis import weights
+from xyjax.flows.base import Params, Sampler
+from xyjax.jobs import common
+from xyjax.jobs.chains import ChainStream
+from xyjax.jobs.common import NO_OUTPUT, Output
+from xyjax.models.ensembles import Ensembles
+
+
+def _weigh_block(sampler: Sampler, shared: Any, block: Any) -> jax.Array:
+    (params, key), (number, couplings, fields) = shared, block
+    return sampler.log_weight(params, common.block_key(key, number, number), fields, couplings)
+
+
+def measure_ess_target(
+    sampler: Sampler,
+    params: Params,
+    ensembles: Ensembles,
+    samples: int | None = None,
+    seed: int = 0,
+    output: Output = NO_OUTPUT,
+) -> np.ndarray:
+    """1/(⟨w⟩⟨1/w⟩) for each row, over fresh chains."""
+    lattice, rows = ensembles.model.lattice, len(ensembles)
+    if samples is None:
+        samples = int(np.clip(2**23 // (rows * lattice.volume), 256, 4096))
+    stream = ChainStream(ensembles, samples, seed=seed, purpose="validation")
+    width, chains = common.block_width(lattice.volume, 2**14), stream.binning.chains
+    state, step, blocks, parts = stream.start(NO_OUTPUT), 0, 0, []
+    with output.bar("Validating", stream.binning.steps) as report:
+        while step < stream.binning.steps:
+            state, chunk = stream.advance(state, step, keep_fields=True)
+            fields = chunk["configurations"][:, : stream.binning.steps - step]
+            count = fields.shape[1] * chains
+            index = np.arange(-(-rows * count // width) * width).reshape(-1, width) % (rows * count)
+            log_weights = devices.map_blocks(
+                _weigh_block,
+                (sampler,),
+                (params, common.key_data(seed, "validation")),
+                (
+                    blocks + np.arange(len(index)),
+                    ensembles.couplings_at(index // count),
+                    fields.reshape(-1, *lattice.shape)[index],
+                ),
+                block_sites=width * lattice.volume,
+                cpu_capacity=4,
+            )
+            parts.append(log_weights.ravel()[: rows * count].reshape(rows, count))
+            step, blocks = step + fields.shape[1], blocks + len(index)
+            report(step)
+    with np.errstate(all="ignore"):
+        return np.nan_to_num(weights.ess_target(np.concatenate(parts, axis=1)))

@@ -1,0 +1,70 @@
+"""Jarzynski evolutions through a list of ensembles, with optional resampling."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+
+from xyjax.mcmc import chain
+from xyjax.mcmc.kernel import Kernel, State, merge_colours
+from xyjax.models.base import Couplings
+from xyjax.nonequilibrium import protocols, work
+
+_RESAMPLE_BELOW = 0.5  # ESS within the population.
+
+
+class Route(NamedTuple):
+    stops: Couplings  # `(stops,)`, in the order of their visits.
+    updates: jax.Array  # `(stops,)`: on the leg to each stop.
+    protocol: jax.Array  # The shares of each leg at even times.
+
+
+def _resample(key: jax.Array, state: State, log_weights: jax.Array) -> tuple[State, jax.Array]:
+    """Systematic resampling. Every copy carries the mean weight, so that Z stays unbiased."""
+    size = len(log_weights)
+    # A random cyclic start makes any part of the population an unbiased sample of it.
+    positions = (jnp.arange(size) / size + jax.random.uniform(key)) % 1
+    parents = jnp.searchsorted(jax.nn.softmax(log_weights).cumsum(), positions).clip(max=size - 1)
+    mean = jax.nn.logsumexp(log_weights) - jnp.log(size)
+    return jax.tree.map(lambda leaf: leaf[..., parents], state), jnp.full_like(log_weights, mean)
+
+
+def evolve(
+    kernel: Kernel,
+    key: jax.Array,
+    route: Route,
+    batch: int,
+    *,
+    resample: bool = False,
+    keep_fields: bool = False,
+) -> dict[str, jax.Array]:
+    """Measurements and `log_weights` at each stop, `(stops, batch, ...)`."""
+    model, dtype = kernel.model, route.protocol.dtype
+    prior_key, key = jax.random.split(key)
+    times = jnp.linspace(0, 1, len(route.protocol), dtype=dtype)
+
+    def leg(carry: tuple, inputs: tuple) -> tuple[tuple, dict[str, jax.Array]]:
+        (origin, *population), (stop, updates, key) = carry, inputs
+
+        def step(index: jax.Array, moving: tuple) -> tuple:
+            before, state, log_weights = moving
+            share = jnp.interp((index + 1).astype(dtype) / updates, times, route.protocol)
+            after = protocols.between(origin, stop, share)
+            log_weights -= work.switch(model, state, before, after)[1]
+            update_key, resample_key = jax.random.split(jax.random.fold_in(key, index))
+            if resample:
+                uneven = (jax.nn.softmax(log_weights) ** 2).sum() * batch * _RESAMPLE_BELOW > 1
+                state, log_weights = jax.lax.cond(
+                    uneven, _resample, lambda _, *same: same, resample_key, state, log_weights
+                )
+            return after, work.relax(kernel, update_key, state, after), log_weights
+
+        _, state, log_weights = jax.lax.fori_loop(0, updates, step, (origin, *population))
+        components = merge_colours(model.lattice, state.colours)
+        observed = chain.observe(model, components, stop, keep_fields)
+        return (stop, state, log_weights), observed | {"log_weights": log_weights + log_z}
+
+    state, log_z = work.start(model, prior_key, jnp.zeros(batch, dtype))
+    prior = jax.tree.map(lambda value: jnp.asarray(value, dtype), model.prior_couplings())
+    legs = (route.stops, route.updates, jax.random.split(key, len(route.updates)))
+    return jax.lax.scan(leg, (prior, state, jnp.zeros_like(log_z)), legs)[1]

@@ -1,0 +1,90 @@
+"""Writes that a crash or a full disk cannot leave half done, and archives that hold no code."""
+
+import contextlib
+import json
+import os
+import zipfile
+import zlib
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import IO, Any
+
+import numpy as np
+
+FORMAT_VERSION = 1
+
+
+def temporary_name(path: Path) -> Path:
+    return path.with_name(f".{path.name}.part")
+
+
+@contextlib.contextmanager
+def replacing(path: Path) -> Iterator[IO[bytes]]:
+    """A file that takes the place of `path` only once it is whole and on disk."""
+    temporary = temporary_name(path)
+    try:
+        with temporary.open("wb") as file:
+            yield file
+            file.flush()
+            os.fsync(file.fileno())
+        temporary.replace(path)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(path)) from error
+    finally:
+        temporary.unlink(missing_ok=True)
+
+
+def write_text(path: Path, text: str) -> None:
+    with replacing(path) as file:
+        file.write(text.encode())
+
+
+@contextlib.contextmanager
+def reading(path: Path) -> Iterator[None]:
+    """Turns whatever a damaged or foreign file raises into one line that names it."""
+    try:
+        yield
+    except FileNotFoundError:
+        raise ValueError(f"{path} does not exist.") from None
+    except _NewerFormatError:
+        raise
+    except (
+        ValueError,
+        KeyError,
+        TypeError,
+        IndexError,
+        AttributeError,
+        OSError,
+        EOFError,
+        NotImplementedError,
+        zipfile.BadZipFile,
+        zlib.error,
+    ) as error:
+        cause = str(error).splitlines()[0].rstrip(".") if str(error) else type(error).__name__
+        raise ValueError(f"{path} cannot be read: {cause}.") from error
+
+
+class _NewerFormatError(ValueError):
+    pass
+
+
+def check_version(path: Path, header: Mapping[str, Any]) -> None:
+    if header["format_version"] > FORMAT_VERSION:
+        raise _NewerFormatError(
+            f"{path} has format version {header['format_version']}, newer than the "
+            f"{FORMAT_VERSION} that this xyjax reads: upgrade xyjax."
+        )
+
+
+def write_archive(path: Path, header: Mapping[str, Any], arrays: Mapping[str, Any]) -> None:
+    """An npz of `arrays`, with a JSON `header`."""
+    text = json.dumps({"format_version": FORMAT_VERSION, **header})
+    with replacing(path) as file:
+        np.savez(file, header=np.frombuffer(text.encode(), np.uint8), allow_pickle=False, **arrays)
+
+
+def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
+    with reading(path), np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+        header = json.loads(archive["header"].tobytes())
+        check_version(path, header)
+        return header, {name: archive[name] for name in archive.files if name != "header"}

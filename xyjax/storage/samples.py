@@ -1,0 +1,120 @@
+"""`samples.h5`, written as a run goes, and its stand-in for runs that have no folder."""
+
+import math
+import os
+import shutil
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import h5py
+import numpy as np
+
+from xyjax import devices
+from xyjax.storage import atomic
+
+
+class Column(NamedTuple):
+    shape: tuple[int, ...]  # `(rows, samples, ...)`
+    dtype: np.dtype
+
+
+def total_bytes(columns: Mapping[str, Column]) -> int:
+    return sum(math.prod(shape) * dtype.itemsize for shape, dtype in columns.values())
+
+
+def require_room(folder: Path | None, columns: Mapping[str, Column]) -> None:
+    """Refuses samples that would not fit in the folder, or with no folder in memory."""
+    needed = total_bytes(columns)
+    request = "--samples with --save_samples" if "configurations" in columns else "--samples"
+    if folder is None:
+        devices.require_memory(needed, request)
+        return
+    existing = next(path for path in (folder, *folder.resolve().parents) if path.exists())
+    written = sum(path.stat().st_size for path in folder.glob("*samples.h5*"))
+    free = shutil.disk_usage(existing).free
+    if needed > free + written:
+        raise ValueError(
+            f"{request} needs {needed / 2**30:.3g} GiB at --out={folder}, "
+            f"and {free / 2**30:.3g} GiB is free."
+        )
+
+
+class MemoryStore:
+    def __init__(self, columns: Mapping[str, Column]) -> None:
+        self.arrays = {name: np.empty(*column) for name, column in columns.items()}
+
+    def write(self, start: int, values: Mapping[str, np.ndarray]) -> None:
+        """Stores arrays `(rows, count, ...)` from sample `start`."""
+        for name, array in self.arrays.items():
+            array[:, start : start + values[name].shape[1]] = values[name]
+
+    def flush(self) -> None:
+        pass
+
+    def finish(self) -> None:
+        pass
+
+
+class FileStore:
+    """HDF5 does not survive a kill while it updates its own structure. So the structure is written
+    once, with room for every sample, and the values go straight to their offsets. The file takes
+    its name when it is complete.
+    """
+
+    def __init__(
+        self,
+        path: Path,
+        columns: Mapping[str, Column],
+        constants: Mapping[str, np.ndarray],
+        attributes: Mapping[str, Any],
+        resume: bool,
+    ) -> None:
+        self._path, self._columns = path, columns
+        self._partial = atomic.temporary_name(path)
+        if not resume:
+            self._create(constants, attributes)
+        elif path.exists():
+            self._partial = path
+        with atomic.reading(self._partial), h5py.File(self._partial, locking=False) as file:
+            self._offsets = {name: file[name].id.get_offset() for name in columns}
+
+    def _create(self, constants: Mapping[str, np.ndarray], attributes: Mapping[str, Any]) -> None:
+        with h5py.File(self._partial, "w", locking=False) as file:
+            file.attrs.update({"format_version": atomic.FORMAT_VERSION, **attributes})
+            file.update(constants)
+            for name, (shape, dtype) in self._columns.items():
+                layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
+                layout.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
+                file.create_dataset(name, shape, dtype, dcpl=layout, fill_time="never")
+
+    def write(self, start: int, values: Mapping[str, np.ndarray]) -> None:
+        """Stores arrays `(rows, count, ...)` from sample `start`."""
+        with self._partial.open("r+b") as file:
+            for name, (shape, dtype) in self._columns.items():
+                sample_bytes = math.prod(shape[2:]) * dtype.itemsize
+                for row, part in enumerate(values[name]):
+                    file.seek(self._offsets[name] + (row * shape[1] + start) * sample_bytes)
+                    file.write(np.ascontiguousarray(part, dtype).data)
+
+    def flush(self) -> None:
+        with self._partial.open("r+b") as file:
+            os.fsync(file.fileno())
+
+    def finish(self) -> None:
+        self._partial.replace(self._path)
+
+
+def is_own(path: Path) -> bool:
+    """Whether xyjax wrote this file."""
+    if not (path.is_file() and h5py.is_hdf5(path)):
+        return False
+    with atomic.reading(path), h5py.File(path, locking=False) as file:
+        return {"format_version", "ensembles"} <= set(file.attrs)
+
+
+def read_samples(path: Path, names: tuple[str, ...], rows: Any = ...) -> dict[str, Any]:
+    """The named datasets that the file has, at `rows`, and its attributes."""
+    with atomic.reading(path), h5py.File(path, locking=False) as file:
+        atomic.check_version(path, file.attrs)
+        return {name: file[name][rows] for name in names if name in file} | dict(file.attrs)

@@ -1,0 +1,33 @@
+"""Pytrees as named arrays, and back."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import jax
+import numpy as np
+
+
+def _name(prefix: str, path: Any) -> str:
+    return "/".join([prefix, *(jax.tree_util.keystr((key,), simple=True) for key in path)])
+
+
+def flatten(prefix: str, tree: Any) -> dict[str, np.ndarray]:
+    return {_name(prefix, path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
+
+
+def restore(prefix: str, template: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+    """A tree of `template`'s structure from what `flatten` gave."""
+    return jax.tree.map_with_path(lambda path, _: arrays[_name(prefix, path)], template)
+
+
+def nest(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:
+    """As `restore`, for a tree of dicts, which needs no template."""
+    tree: dict[str, Any] = {}
+    for name, values in arrays.items():
+        if name.startswith(f"{prefix}/"):
+            *branches, leaf = name.removeprefix(f"{prefix}/").split("/")
+            node = tree
+            for branch in branches:
+                node = node.setdefault(branch, {})
+            node[leaf] = values
+    return tree

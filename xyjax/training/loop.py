@@ -1,0 +1,107 @@
+"""The one training loop: compiled steps of any loss, with the batch shared among devices."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import optax
+from jax.flatten_util import ravel_pytree
+
+from xyjax import devices
+from xyjax.devices import SHARED, SPLIT
+from xyjax.flows.base import Params
+from xyjax.training.batches import Feed
+from xyjax.training.losses import Batch, Output
+from xyjax.training.soap import scale_by_soap
+
+Loss = Callable[[Params, jax.Array, Batch], Output]
+# Each call runs at most this many steps.
+CHUNK_STEPS = 50
+_WEIGHT_DECAY = 0.02
+METRICS = ("loss", "log_weight_variance")
+
+
+class TrainState(NamedTuple):
+    params: Params
+    optimizer: optax.OptState
+    slots: Any  # The feed's state for each micro-batch, along the first axis.
+
+
+def make_optimizer(name: str, learning_rate: float, steps: int) -> optax.GradientTransformation:
+    """`adam` with cosine decay, as in the thesis, or `soap` with a warm-up and linear decay."""
+    if name == "adam":
+        schedule, scale = optax.cosine_decay_schedule(learning_rate, steps), optax.scale_by_adam()
+    else:
+        warm = min(30, steps // 2)
+        rise = optax.linear_schedule(0, learning_rate, warm)
+        fall = optax.linear_schedule(learning_rate, 0, steps - warm)
+        schedule = optax.join_schedules([rise, fall], [warm])
+        scale = optax.chain(scale_by_soap(), optax.add_decayed_weights(_WEIGHT_DECAY))
+    return optax.chain(
+        optax.clip_by_global_norm(10.0),
+        scale,
+        optax.scale_by_learning_rate(schedule),
+    )
+
+
+def make_trainer(
+    loss: Loss, feed: Feed, optimizer: optax.GradientTransformation, slots: int, shared: Any
+) -> Callable[[TrainState, np.ndarray, int, int], tuple[TrainState, dict[str, np.ndarray]]]:
+    """A function of `(state, key data, first step, steps)` to the new state and each step's metrics.
+
+    It takes and returns host arrays. Each slot's stream depends on its number and the step alone,
+    so any number of devices gives the same gradient.
+    """
+
+    def slot_gradient(params: Params, shared: Any, key: jax.Array, step: jax.Array, slot: Any) -> Any:
+        number, state = slot
+        feed_key, loss_key = jax.random.split(jax.random.fold_in(key, number))
+        state, batch = feed.draw(shared, state, feed_key, step)
+        (value, metrics), gradient = jax.value_and_grad(loss, has_aux=True)(params, loss_key, batch)
+        return state, (gradient, {"loss": value, **metrics})
+
+    def on_device(
+        learner: Any, shared: Any, key_data: jax.Array, span: jax.Array, dealt: Any, real: jax.Array
+    ) -> Any:
+        numbers, key = dealt[0], jax.random.wrap_key_data(key_data, impl="threefry2x32")
+
+        def mean_over_slots(leaf: jax.Array) -> jax.Array:
+            counted = jnp.where(real.reshape(-1, *(1,) * (leaf.ndim - 1)), leaf, 0)
+            return counted.sum(axis=0) / slots
+
+        def train_step(index: jax.Array, carry: Any) -> Any:
+            (params, optimizer_state), states, history = carry
+            step = span[0] + index
+            step_key = jax.random.fold_in(key, step)
+            states, results = devices.each_block(
+                lambda slot: slot_gradient(params, shared, step_key, step, slot),
+                (numbers, states),
+                real,
+            )
+            # One flat array makes one exchange between devices.
+            flat, unflatten = ravel_pytree(jax.tree.map(mean_over_slots, results))
+            gradient, metrics = unflatten(jax.lax.psum(flat, devices.AXIS))
+            updates, optimizer_state = optimizer.update(gradient, optimizer_state, params)
+            history = {name: history[name].at[index].set(metrics[name]) for name in history}
+            return (optax.apply_updates(params, updates), optimizer_state), states, history
+
+        history = {name: jnp.zeros(CHUNK_STEPS) for name in METRICS}
+        return jax.lax.fori_loop(0, span[1], train_step, (learner, dealt[1], history))
+
+    program = devices.sharded(on_device, (*(SHARED,) * 4, SPLIT, SPLIT), (SHARED, SPLIT, SHARED))
+    shared = devices.place(shared, SHARED)
+
+    def run(
+        state: TrainState, key_data: np.ndarray, first: int, steps: int
+    ) -> tuple[TrainState, dict[str, np.ndarray]]:
+        dealt, real = devices.deal((np.arange(slots), state.slots), -(-slots // devices.mesh().size))
+        learner, key, span = devices.place((state[:2], key_data, np.array([first, steps])), SHARED)
+        learner, states, history = devices.fetch(
+            program(learner, shared, key, span, *devices.place((dealt, real), SPLIT))
+        )
+        state = TrainState(learner[0], learner[1], devices.undeal(states, real))
+        return state, {name: values[:steps] for name, values in history.items()}
+
+    return run
