@@ -13,7 +13,6 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import psutil
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
@@ -52,16 +51,6 @@ def agree(value: bool) -> bool:
     if jax.process_count() == 1:
         return value
     return bool(multihost_utils.broadcast_one_to_all(np.int32(value)))
-
-
-def require_memory(needed_bytes: float, request: str) -> None:
-    """Refuses `request`, which names its flags, if the host lacks the memory for it."""
-    available = psutil.virtual_memory().available
-    if needed_bytes > available:
-        raise ValueError(
-            f"{request} needs about {needed_bytes / 2**30:.3g} GiB of memory, "
-            f"and {available / 2**30:.3g} GiB is available."
-        )
 
 
 def place(tree: Any, spec: PartitionSpec) -> Any:

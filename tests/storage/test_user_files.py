@@ -10,7 +10,8 @@ import h5py
 import numpy as np
 import pytest
 
-from xyjax.storage.user_files import Reading, memory, read_configurations
+from xyjax import memory
+from xyjax.storage.user_files import Reading, read_configurations, slabs
 
 TAU = 2 * np.pi
 
@@ -267,7 +268,7 @@ def test_other_lattices(read, shape):
 
 
 def test_real_fields_are_left_alone(read, refusal, monkeypatch):
-    monkeypatch.setattr(memory, "SLAB_VALUES", 250)
+    monkeypatch.setattr(slabs, "SLAB_VALUES", 250)
     fields = 10 * SET
     np.testing.assert_array_equal(read(fields, angles=False, rows=2), fields.astype(np.float32))
     assert "--kappa" in refusal(fields, angles=False, rows=3)

@@ -21,7 +21,9 @@ class Weighted(NamedTuple):
 
 
 def weighted(values: np.ndarray, log_weights: np.ndarray | None = None) -> Weighted:
-    weights = np.ones(len(values)) if log_weights is None else np.exp(log_weights - log_weights.max())
+    weights = (
+        np.ones(len(values)) if log_weights is None else np.exp(log_weights - log_weights.max())
+    )
     return Weighted(np.asarray(values, np.float64), weights / weights.sum())
 
 

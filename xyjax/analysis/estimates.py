@@ -77,7 +77,9 @@ def estimate_row(
 
 
 @np.errstate(all="ignore")
-def diagnose_row(ensembles: Ensembles, row: int, tally: Tally, binning: Binning) -> dict[str, float]:
+def diagnose_row(
+    ensembles: Ensembles, row: int, tally: Tally, binning: Binning
+) -> dict[str, float]:
     """`ess`, and the measures of a chain's or of the weights' quality."""
     sums = {name: values[row] for name, values in tally.sums.items()}
     found = {"ess": 1.0}

@@ -26,7 +26,7 @@ def tail_length(samples: int) -> int:
 
 
 def pareto_index(largest: np.ndarray) -> float:
-    """The shape k of a generalized Pareto fit to the `largest` log-weights. Moments past 1/k diverge.
+    """The shape k of a Pareto fit to the `largest` log-weights. Moments past 1/k diverge.
 
     This is Zhang and Stephens's posterior mean (Technometrics 51, 316), over their grid.
     """

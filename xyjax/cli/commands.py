@@ -28,7 +28,9 @@ def _output(name: str, given: Given, arguments: list[str]) -> Output:
         home = path.parent if path.name in (folders.SAMPLES, folders.MODEL) else path
         if home in (folder.resolve(), folder.resolve() / folders.CHAINS):
             raise ValueError(f"--out={folder} holds this command's input: choose another folder.")
-    return Output(folder, progress=given.get("progress", True), **pick(given, "overwrite", "save_samples"))
+    return Output(
+        folder, progress=given.get("progress", True), **pick(given, "overwrite", "save_samples")
+    )
 
 
 def _protocol(given: Given) -> Given:
@@ -52,7 +54,10 @@ def _checkpoint(given: Given) -> tuple[dict[str, Any], dict[str, Any] | None]:
 
 def _training(given: Given) -> tuple[Ensembles, dict[str, Any]]:
     options, trained_on = _checkpoint(given)
-    options |= {"recipe": xyjax.Recipe(**pick(_protocol(given), *flags.RECIPE)), **pick(given, "seed")}
+    options |= {
+        "recipe": xyjax.Recipe(**pick(_protocol(given), *flags.RECIPE)),
+        **pick(given, "seed"),
+    }
     if "data" in given:
         data = inputs.read_data(given["data"], given)
         return data.ensembles, options | {"data": inputs.equal_weight(data)}
@@ -104,7 +109,9 @@ def _compare(given: Given, output: Output, *names: str) -> list[Any]:
     ]
     comparison = xyjax.compare(*sides)
     marks = {"approximate": [1] * len(comparison.metrics)} if comparison.approximate else {}
-    with output.claim({"command": "compare", "inputs": names, **pick(given, *flags.ENSEMBLE, *flags.READING)}):
+    with output.claim(
+        {"command": "compare", "inputs": names, **pick(given, *flags.ENSEMBLE, *flags.READING)}
+    ):
         if folder := output.writable():
             tables.write_table(folder / folders.COMPARISON, comparison.table)
             tables.write_table(folder / folders.SUMMARY, comparison.summary() | marks)

@@ -13,23 +13,35 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "model": (_TEXT, "xy (default) or phi4."),
     "size": (_TEXT, "One side, or all of them as 16x8 or 8x8x8. Default 16, or that of the input."),
     "dimensions": (_WHOLE, "1, 2 (default) or 3, when --size is one side."),
-    "temperatures": (_TEXT, "Values and ranges first:last:count, such as 0.5,0.9 or 0.05:2.05:32, the default."),
+    "temperatures": (
+        _TEXT,
+        "Values and ranges first:last:count, such as 0.5,0.9 or 0.05:2.05:32, the default.",
+    ),
     "coupling": (_REAL, "J. Default 1."),
     "kappa": (_TEXT, "φ⁴'s hopping parameter, as values and ranges. Default 0.2."),
     "lam": (_REAL, "φ⁴'s quartic coupling λ. Default 0.022."),
     "samples": (_WHOLE, "For each temperature, over all chains. Default 10000; 2048 for anneal."),
     "seed": (_WHOLE, "Default 0. The same seed and settings give the same numbers."),
-    "algorithm": (_TEXT, "auto (default), metropolis, random_site, heatbath, overrelaxation or wolff."),
+    "algorithm": (
+        _TEXT,
+        "auto (default), metropolis, random_site, heatbath, overrelaxation or wolff.",
+    ),
     "thin": (_WHOLE, "Sweeps per kept sample. Default: from the autocorrelation time."),
     "warmup": (_WHOLE, "Sweeps before the first sample. Default: until the chains have settled."),
-    "chains": (_WHOLE, "For each temperature. Default: from --samples. A GPU needs thousands in all."),
+    "chains": (
+        _WHOLE,
+        "For each temperature. Default: from --samples. A GPU needs thousands in all.",
+    ),
     "flow": (_TEXT, "multiscale (default for xy), spectral (default for phi4), cc_csf or snf."),
     "loss": (_TEXT, "forward_kl (default) or reverse_kl, which for snf is the mean work."),
     "steps": (_WHOLE, "Training steps. Default: a few minutes' worth at L = 16."),
     "batch_size": (_WHOLE, "Configurations per step, rounded up to fill equal micro-batches."),
     "learning_rate": (_REAL, "The peak of the schedule."),
     "optimizer": (_TEXT, "soap, or adam (default for cc_csf)."),
-    "magnetization_normalization": (_SWITCH, "cc_csf with forward_kl: turn the data along +x. On by default."),
+    "magnetization_normalization": (
+        _SWITCH,
+        "cc_csf with forward_kl: turn the data along +x. On by default.",
+    ),
     "alpha": (_REAL, "cc_csf with reverse_kl: the tempering α. Default 0.1."),
     "regularizer": (_REAL, "cc_csf with reverse_kl: the λ of λΣθ². Default 1/(2π²)."),
     "width": (_WHOLE, "Of the networks' hidden layers."),
@@ -38,20 +50,41 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "components": (_WHOLE, "multiscale: von Mises densities in each mixture."),
     "blocks": (_WHOLE, "Coupling blocks; n_ab for snf."),
     "bins": (_WHOLE, "cc_csf: pieces of each spline."),
-    "updates": (_WHOLE, "Monte Carlo sweeps in an evolution; n_sb for snf. anneal chooses by default."),
-    "protocol": (_TEXT, "The share of the way covered at even times, such as 0,0.1,0.4,1. Default linear."),
+    "updates": (
+        _WHOLE,
+        "Monte Carlo sweeps in an evolution; n_sb for snf. anneal chooses by default.",
+    ),
+    "protocol": (
+        _TEXT,
+        "The share of the way covered at even times, such as 0,0.1,0.4,1. Default linear.",
+    ),
     "resample": (_SWITCH, "Resample when weights grow uneven, as in sequential Monte Carlo."),
     "data": (_TEXT, "Configurations for forward_kl: a run with --save_samples, or your own file."),
-    "checkpoint": (_TEXT, "A trained model's folder or file: to sample, or to start training from."),
-    "correction": (_TEXT, "reweight (default), metropolis, or none (default for cc_csf; approximate)."),
+    "checkpoint": (
+        _TEXT,
+        "A trained model's folder or file: to sample, or to start training from.",
+    ),
+    "correction": (
+        _TEXT,
+        "reweight (default), metropolis, or none (default for cc_csf; approximate).",
+    ),
     "units": (_TEXT, "radians, degrees or turns, where a file's values do not settle it."),
-    "layout": (_TEXT, "angles, pairs_first or pairs_last; blocks or interleaved. See docs/own-data.md."),
+    "layout": (
+        _TEXT,
+        "angles, pairs_first or pairs_last; blocks or interleaved. See docs/own-data.md.",
+    ),
     "dataset": (_TEXT, "The array to read from an npz, an HDF5 file or a pickled dict."),
-    "out": (_TEXT, "The run's folder. Default: under runs/, named by the flags. Repeat a command to resume it."),
+    "out": (
+        _TEXT,
+        "The run's folder. Default: in runs/, named by the flags. Repeat a command to resume.",
+    ),
     "overwrite": (_SWITCH, "Replace the run that --out holds."),
     "save_samples": (_SWITCH, "Keep whole configurations in samples.h5."),
     "progress": (_SWITCH, "Show progress bars. On by default."),
-    "coordinator": (_TEXT, "host:port of process 0, to run on several hosts. Under srun, leave it out."),
+    "coordinator": (
+        _TEXT,
+        "host:port of process 0, to run on several hosts. Under srun, leave it out.",
+    ),
     "processes": (_WHOLE, "How many processes share the job."),
     "process_id": (_WHOLE, "This process's number, from 0."),
 }
@@ -128,10 +161,14 @@ def parse(name: str, words: list[str]) -> tuple[dict[str, Any], list[str]]:
         arguments = values([name, *words])[1:]
     except flags.Error as error:
         cause = str(error).splitlines()[0].rstrip(".")
-        raise ValueError(f"{cause}{'' if cause.endswith('?') else '.'} See xyjax {name} --help.") from None
+        raise ValueError(
+            f"{cause}{'' if cause.endswith('?') else '.'} See xyjax {name} --help."
+        ) from None
     if len(arguments) != len(command.arguments):
         wanted = " ".join(command.arguments) or "flags only"
-        raise ValueError(f"xyjax {name} takes {wanted}, but got {' '.join(arguments) or 'nothing'}.")
+        raise ValueError(
+            f"xyjax {name} takes {wanted}, but got {' '.join(arguments) or 'nothing'}."
+        )
     given = {flag: values[flag].value for flag in command.flags}
     return {flag: value for flag, value in given.items() if value is not None}, arguments
 
@@ -155,6 +192,8 @@ def usage(name: str) -> str:
     lines.append(f"\nExample: xyjax {name} {command.example}\n")
     for flag in command.flags:
         define, text = _FLAGS[flag]
-        spelled = f"  --{flag}, --no{flag}" if define is _SWITCH and "On by" in text else f"  --{flag}"
+        spelled = (
+            f"  --{flag}, --no{flag}" if define is _SWITCH and "On by" in text else f"  --{flag}"
+        )
         lines.append(textwrap.fill(f"{spelled:<18}  {text}", 100, subsequent_indent=" " * 20))
     return "\n".join(lines)

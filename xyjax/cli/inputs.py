@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from xyjax import devices
 from xyjax.cli import flags
 from xyjax.jobs.measuring import ONE_CHAIN, Origin
+from xyjax.memory import require_memory
 from xyjax.models import ensembles as make
 from xyjax.models.ensembles import Ensembles
 from xyjax.storage import atomic, folders, samples, user_files
@@ -72,7 +72,7 @@ def ensembles(given: Given, fallback: Mapping[str, Any] | None = None) -> Ensemb
         given = {**given, "dimensions": len(known["size"])}
     size = _shape(given) or known.get("size", _DEFAULT_SIDE)
     listed, fixed = _OWN_FLAGS[name]
-    options = {"dimensions": given.get("dimensions")}
+    options: dict[str, Any] = {"dimensions": given.get("dimensions")}
     if name == known.get("model"):
         options |= {listed: known.get(listed.removesuffix("s")), fixed: known.get(fixed, [None])[0]}
     options = {option: value for option, value in options.items() if value is not None}
@@ -109,7 +109,7 @@ def _read_own(path: Path, given: Given) -> Data:
     if not (same and np.allclose(asked.couplings, stored.couplings, rtol=1e-5)):
         names = ", ".join(f"--{name}" for name in pick(given, *flags.ENSEMBLE))
         raise ValueError(f"{path} was not made with this {names}; it needs none of them.")
-    devices.require_memory(3 * path.stat().st_size, f"Reading {path}")
+    require_memory(3 * path.stat().st_size, f"Reading {path}")
     arrays = samples.read_samples(path, ("configurations", "log_weights"))
     if "configurations" not in arrays:
         raise ValueError(f"{path} holds no configurations: make it with --save_samples.")

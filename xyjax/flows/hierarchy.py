@@ -15,14 +15,18 @@ from xyjax.lattice import Lattice
 SEQUENTIAL = -1  # In place of a level: all levels too coarse or too uneven to tile the lattice.
 
 
-class Stage(NamedTuple):
+class Steps(NamedTuple):
     """Steps that each draw as many sites, given as many known ones."""
 
-    level: int
     sites: np.ndarray  # (steps, width)
     neighbours: np.ndarray  # (steps, known, width), nearest first; `lattice.volume` stands for none
     closeness: np.ndarray  # (steps, nearest): the nearest neighbours' shares in their mean
     pattern: np.ndarray  # (steps,): equal for steps whose neighbours lie at the same offsets
+
+
+class Stage(NamedTuple):
+    level: int
+    steps: Steps
 
 
 def last_half(lattice: Lattice) -> np.ndarray:
@@ -64,7 +68,12 @@ def _levels_and_groups(lattice: Lattice) -> tuple[np.ndarray, np.ndarray]:
     places = 2 ** np.arange(lattice.dimensions)
     kind, colour = ((lattice.coordinates >> (level[:, None] + shift)) & 1 for shift in (0, 1))
     # Centres come before midpoints, and each checkerboard of colours is filled before the other.
-    for digit in (lattice.dimensions - kind.sum(1), kind @ places, colour.sum(1) % 2, colour @ places):
+    for digit in (
+        lattice.dimensions - kind.sum(1),
+        kind @ places,
+        colour.sum(1) % 2,
+        colour @ places,
+    ):
         group = group * 8 + digit
     return level, group
 
@@ -102,4 +111,4 @@ def _stage(
         nearest = 1 / (offsets[: closeness.shape[1]] ** 2).sum(axis=1)
         closeness[index, : len(nearest)] = nearest / nearest.sum()
         pattern[index] = patterns.setdefault((stride, offsets.tobytes()), len(patterns))
-    return Stage(name, sites.astype(np.int32), neighbours, closeness, pattern)
+    return Stage(name, Steps(sites.astype(np.int32), neighbours, closeness, pattern))

@@ -16,7 +16,7 @@ from xyjax import circle, noise
 from xyjax.circle import Vector
 from xyjax.flows import hierarchy, von_mises
 from xyjax.flows.base import Flow, Params, Sampler
-from xyjax.flows.hierarchy import Stage
+from xyjax.flows.hierarchy import Stage, Steps
 from xyjax.fusion import once
 from xyjax.lattice import take_rows
 from xyjax.models.measurements import site_sum
@@ -28,7 +28,7 @@ _BUMP_WIDTHS = np.array([0.4, 0.25, 0.2, 0.2, 0.3, 0.6])
 
 
 class _Network(nn.Module):
-    """Gated residual layers, shared by a stage, between an input and an output layer per pattern."""
+    """A stage's gated residual layers, between an input and an output layer per pattern."""
 
     patterns: int
     width: int
@@ -93,16 +93,18 @@ class Multiscale(Flow):
         # The origin is then a site like any other, though with no known neighbours.
         site = np.zeros((1, 1), np.int32)
         none = site[None] + self.model.lattice.volume
-        return (Stage(-2, site, none, np.ones((1, 1)), site[0]), *stages)
+        return (Stage(-2, Steps(site, none, np.ones((1, 1)), site[0])), *stages)
 
     def _network(self, stage: Stage) -> _Network:
-        return _Network(int(stage.pattern.max()) + 1, self.width, self.depth, 3 * self.components)
+        return _Network(
+            int(stage.steps.pattern.max()) + 1, self.width, self.depth, 3 * self.components
+        )
 
     def init(self, key: jax.Array) -> Params:
         spins = (jnp.zeros((self.model.lattice.volume + 1, 1, 1)),) * 2
         params = {}
         for index, stage in enumerate(self._stages):
-            _, features = self._features(spins, stage.neighbours[0], stage.closeness[0], jnp.ones(1))
+            _, features = self._features(spins, Steps(*(t[0] for t in stage.steps)), jnp.ones(1))
             variables = self._network(stage).init(jax.random.fold_in(key, index), features, 0)
             params[f"level_{stage.level}"] = variables["params"]
         return params
@@ -124,14 +126,12 @@ class Multiscale(Flow):
             adopted[name] = params[min(gaps, key=gaps.__getitem__)] if gaps else stage
         return adopted
 
-    def _features(
-        self, spins: Vector, neighbours: jax.Array, closeness: jax.Array, beta: jax.Array
-    ) -> tuple[Vector, jax.Array]:
+    def _features(self, spins: Vector, step: Steps, beta: jax.Array) -> tuple[Vector, jax.Array]:
         """The frame `(columns,)` and the network's input `(features, columns)` for one step."""
-        known, width = neighbours.shape
-        x, y = (take_rows(c, neighbours).reshape(known, -1) for c in spins)
-        shares = jnp.asarray(closeness, x.dtype)
-        mean = (sum(shares[i] * c[i] for i in range(len(shares))) for c in (x, y))
+        known, width = step.neighbours.shape
+        x, y = (take_rows(c, step.neighbours).reshape(known, -1) for c in spins)
+        shares = jnp.asarray(step.closeness, x.dtype)
+        mean = (jnp.asarray(sum(s * c[i] for i, s in enumerate(shares))) for c in (x, y))
         frame, length = circle.direction(*mean)
         along, across = circle.relative_to(frame, (x, y))
         log_beta = jnp.log(beta)
@@ -154,13 +154,13 @@ class Multiscale(Flow):
         return frame, jnp.concatenate(parts)
 
     def _conditional(
-        self, params: Params, stage: Stage, step: Stage, spins: Vector, beta: jax.Array
+        self, params: Params, stage: Stage, step: Steps, spins: Vector, beta: jax.Array
     ) -> _Conditional:
-        frame, features = self._features(spins, step.neighbours, step.closeness, beta)
+        frame, features = self._features(spins, step, beta)
         variables = {"params": params[f"level_{stage.level}"]}
         outputs = self._network(stage).apply(variables, features, step.pattern)
-        logits, along, across = jnp.split(outputs, 3)
-        beta = jnp.tile(beta, stage.sites.shape[1])
+        logits, along, across = jnp.split(jnp.asarray(outputs), 3)
+        beta = jnp.tile(beta, len(step.sites))
         length = 1 + features[2 * len(step.neighbours)] / 4
         start = self.model.lattice.dimensions * np.linspace(0.8, 1.4, self.components)[:, None]
         along = beta * (start.astype(beta.dtype) * length + 1.5 * along)
@@ -184,13 +184,13 @@ class Multiscale(Flow):
         total = self._origin_log_prob(beta)
         for stage in self._stages:
 
-            def evaluate(step: Stage, stage: Stage = stage) -> jax.Array:
+            def evaluate(step: Steps, stage: Stage = stage) -> jax.Array:
                 mixture = self._conditional(params, stage, step, spins, beta)
                 x, y = (take_rows(c, step.sites).ravel() for c in spins)
                 spin = circle.relative_to(mixture.frame, (x, y))
                 return von_mises.mixture_log_prob(mixture.logits, mixture.natural, spin)
 
-            terms = jax.lax.map(evaluate, stage._replace(level=None))
+            terms = jax.lax.map(evaluate, stage.steps)
             total += terms.reshape(-1, len(beta)).sum(axis=0)
         if self._exact_half:
             x, y = (take_rows(c, hierarchy.last_half(lattice)) for c in spins)
@@ -202,14 +202,16 @@ class Multiscale(Flow):
     ) -> tuple[jax.Array, jax.Array]:
         lattice, beta = self.model.lattice, jnp.asarray(couplings.beta)
         origin_key, half_key, *stage_keys = jax.random.split(key, 2 + len(self._stages))
-        origin = circle.cos_sin(2 * np.pi * noise.uniform_pair(origin_key, beta.shape, beta.dtype)[0])
+        origin = circle.cos_sin(
+            2 * np.pi * noise.uniform_pair(origin_key, beta.shape, beta.dtype)[0]
+        )
         blank = jnp.zeros((lattice.volume + 1, 1, len(beta)), beta.dtype)
         spins = _put((blank, blank), np.zeros(1, np.int32), origin)
         total = self._origin_log_prob(beta)
         for stage, stage_key in zip(self._stages, stage_keys, strict=True):
 
             def draw(
-                spins: Vector, inputs: tuple[Stage, jax.Array], stage: Stage = stage
+                spins: Vector, inputs: tuple[Steps, jax.Array], stage: Stage = stage
             ) -> tuple[Vector, jax.Array]:
                 step, key = inputs
                 frame, logits, natural = self._conditional(params, stage, step, spins, beta)
@@ -217,8 +219,8 @@ class Multiscale(Flow):
                 spins = _put(spins, step.sites, circle.relative_to((frame[0], -frame[1]), spin))
                 return spins, von_mises.mixture_log_prob(logits, natural, spin)
 
-            keys = jax.random.split(stage_key, len(stage.sites))
-            spins, terms = jax.lax.scan(draw, spins, (stage._replace(level=None), keys))
+            keys = jax.random.split(stage_key, len(stage.steps.sites))
+            spins, terms = jax.lax.scan(draw, spins, (stage.steps, keys))
             total += terms.reshape(-1, len(beta)).sum(axis=0)
         if self._exact_half:
             field = self._last_half_field(spins, beta)

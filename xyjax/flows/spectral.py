@@ -52,7 +52,9 @@ def _hartley(lattice: Lattice, columns: jax.Array) -> jax.Array:
     for axis, side in enumerate(lattice.shape):
         phase = 2 * np.pi * (np.outer(np.arange(side), np.arange(side)) % side) / side
         matrix = ((np.cos(phase) + np.sin(phase)) / np.sqrt(side)).astype(columns.dtype)
-        values = jnp.moveaxis(jnp.tensordot(matrix, values, (1, axis), "highest"), 0, axis)
+        values = jnp.moveaxis(
+            jnp.tensordot(matrix, values, (1, axis), precision="highest"), 0, axis
+        )
     return values.reshape(columns.shape)
 
 
@@ -116,7 +118,7 @@ class Spectral(Flow):
         stiffness = (couplings.quadratic + jnp.sqrt(couplings.quadratic**2 + 12 * quartic)) / 2
         curvature = self.model.curvature(couplings) + 3.6 * quartic / stiffness
         features = jnp.stack([jnp.arcsinh(rate * curvature) for rate in (1, 4, 16)], axis=-1)
-        raw = self._network.apply({"params": params}, features).astype(quartic.dtype)
+        raw = jnp.asarray(self._network.apply({"params": params}, features), quartic.dtype)
         # Every correction vanishes with λ, where the flow is exact as it starts.
         raw *= jnp.minimum(jnp.sqrt(quartic / 0.02), 1)
         head, first, rest = jnp.split(raw, [5, 5 + 2 * _SHAPES])

@@ -12,6 +12,7 @@ from xyjax.jobs.common import NO_OUTPUT, Output
 from xyjax.jobs.corrections import WeightedStream
 from xyjax.mcmc import algorithms
 from xyjax.mcmc.kernel import Kernel
+from xyjax.memory import require_memory
 from xyjax.models.ensembles import Ensembles
 from xyjax.models.phi4 import Phi4
 from xyjax.nonequilibrium import annealing, protocols
@@ -49,19 +50,26 @@ class AnnealStream(WeightedStream):
         model, rows = ensembles.model, len(ensembles)
         if resample and correction != "reweight":
             raise ValueError("--resample ties samples together, so it needs --correction=reweight.")
-        self._kernel = algorithms.make_kernel(model, "heatbath" if isinstance(model, Phi4) else "auto")
+        self._kernel = algorithms.make_kernel(
+            model, "heatbath" if isinstance(model, Phi4) else "auto"
+        )
         self._protocol, self._resample = protocols.tabulate(protocol), bool(resample)
         self._order = np.argsort(ensembles.couplings[0], kind="stable")
         # Errors come from independent populations, so there must be a few dozen.
         most = int(np.clip(samples // 32, 32, 256)) if resample else 64
         width = common.block_width(model.lattice.volume, 2**20 if resample else 2**13, most)
-        devices.require_memory(
-            (collecting.BYTES_PER_SITE + 8 * rows) * width * model.lattice.volume * devices.mesh().size,
+        require_memory(
+            (collecting.BYTES_PER_SITE + 8 * rows)
+            * width
+            * model.lattice.volume
+            * devices.mesh().size,
             f"--size={model.lattice} at {rows} {ensembles.flag}",
         )
         settings = {
             "command": "anneal",
-            "updates": None if updates is None else common.whole("updates", updates, rows, MAX_UPDATES),
+            "updates": None
+            if updates is None
+            else common.whole("updates", updates, rows, MAX_UPDATES),
             "protocol": self._protocol,
             "resample": self._resample,
             "seed": common.check_seed(seed),
@@ -70,22 +78,22 @@ class AnnealStream(WeightedStream):
         population = width if resample else 1
         super().__init__(ensembles, samples, correction, width, method, settings, population)
 
-    def _route(self, updates: int) -> annealing.Route:
-        """Shares the updates among the legs by length, which is logarithmic at strong coupling."""
+    def _lengths(self) -> np.ndarray:
+        """Of the legs, in a measure that is logarithmic at strong coupling."""
         stops = self.ensembles.couplings_at(self._order)
         points = np.arcsinh([self.ensembles.model.prior_couplings(), *zip(*stops, strict=True)])
-        covered = (np.linalg.norm(np.diff(points, axis=0), axis=1) + 1e-12).cumsum()
-        spare = np.rint((updates - len(covered)) * covered / covered[-1]).astype(int)
-        return annealing.Route(stops, 1 + np.diff(spare, prepend=0), np.array(self._protocol))
+        return np.linalg.norm(np.diff(points, axis=0), axis=1)
 
     def _evolve(
-        self, purpose: str, updates: int, numbers: np.ndarray, resample: bool, keep_fields: bool
+        self, purpose: str, legs: np.ndarray, numbers: np.ndarray, resample: bool, keep_fields: bool
     ) -> Chunk:
         sites = self._width * self.ensembles.model.lattice.volume
+        stops = self.ensembles.couplings_at(self._order)
+        route = annealing.Route(stops, legs, np.array(self._protocol))
         drawn = devices.map_blocks(
             _evolve_block,
             (self._kernel, self._width, resample, keep_fields),
-            (common.key_data(self.settings["seed"], purpose), self._route(updates)),
+            (common.key_data(self.settings["seed"], purpose), route),
             numbers,
             block_sites=sites * len(self.ensembles),
             cpu_capacity=int(np.clip(2**17 // sites, 1, 16)),
@@ -94,28 +102,39 @@ class AnnealStream(WeightedStream):
 
     def start(self, output: Output) -> State:
         """Unless told, doubles the updates until a pilot's weights are even enough in every row."""
+        rows, volume = len(self.ensembles), self.ensembles.model.lattice.volume
+        legs = _share(self.settings["updates"] or max(16, 2 * rows), self._lengths())
         if self.settings["updates"]:
-            return {"updates": np.int64(self.settings["updates"])}
-        updates, rows = max(16, len(self.ensembles)), len(self.ensembles)
+            return {"legs": legs}
         blocks = np.arange(-(-_PILOT_SAMPLES // self._width))
-        with output.bar("Choosing updates"):
-            while 2 * updates * self.ensembles.model.lattice.volume <= _MOST_PILOT_SITE_UPDATES:
-                drawn = self._evolve("pilot", updates, blocks, False, False)
-                if weights.ess(drawn["log_weights"].reshape(rows, -1)).min() >= _PILOT_ESS:
+        with output.bar("Pilot runs"):
+            while 2 * legs.sum() * volume <= _MOST_PILOT_SITE_UPDATES:
+                drawn = self._evolve("pilot", legs, blocks, False, False)
+                log_weights = drawn["log_weights"].reshape(rows, -1)[self._order]
+                if weights.ess(log_weights).min() >= _PILOT_ESS:
                     break
-                updates *= 2
-        return {"updates": np.int64(updates)}
+                # A leg's variance falls as 1/updates. Quartiles ignore a few frozen defects.
+                low, high = np.quantile(np.diff(log_weights, axis=0, prepend=0), [0.25, 0.75], 1)
+                legs = _share(2 * legs.sum(), (high - low) * np.sqrt(legs))
+        return {"legs": legs}
 
     def blocks_per_chunk(self, state: State) -> int:
         sites = self._width * self.ensembles.model.lattice.volume
-        quick = max(1, 2**26 // (sites * int(state["updates"]))) * devices.work_scale()
+        quick = max(1, 2**26 // (sites * int(state["legs"].sum()))) * devices.work_scale()
         return max(devices.mesh().size, min(quick, super().blocks_per_chunk(state)))
 
     def draw(self, state: State, numbers: np.ndarray, keep_fields: bool) -> tuple[State, Chunk]:
-        return state, self._evolve("anneal", int(state["updates"]), numbers, self._resample, keep_fields)
+        return state, self._evolve("anneal", state["legs"], numbers, self._resample, keep_fields)
 
     def extra_columns(self, state: State) -> dict[str, np.ndarray]:
-        return {"updates": self._route(int(state["updates"])).updates.cumsum()[np.argsort(self._order)]}
+        return {"updates": state["legs"].cumsum()[np.argsort(self._order)]}
+
+
+def _share(updates: int, needs: np.ndarray) -> np.ndarray:
+    """Exactly `updates`, in proportion to the legs' `needs`, and at least one for each."""
+    covered = (needs + 1e-12).cumsum()
+    spare = np.rint((updates - len(needs)) * covered / covered[-1]).astype(int)
+    return 1 + np.diff(spare, prepend=0)
 
 
 def anneal(

@@ -13,6 +13,7 @@ from xyjax.jobs.collecting import Chunk, State, Stream
 from xyjax.jobs.common import NO_OUTPUT, Output
 from xyjax.mcmc import algorithms, chain, kernel
 from xyjax.mcmc.kernel import Kernel
+from xyjax.memory import require_memory
 from xyjax.models.base import Model
 from xyjax.models.ensembles import Ensembles
 from xyjax.report.results import Result
@@ -84,7 +85,7 @@ class ChainStream(Stream):
         self._key = common.key_data(common.check_seed(seed), purpose)
         self._blocks = -(-rows * chains // self._width)
         in_flight = self._width * volume * min(self._blocks, devices.mesh().size)
-        devices.require_memory(
+        require_memory(
             32 * self._blocks * self._width * volume + collecting.BYTES_PER_SITE * in_flight,
             f"--size={ensembles.model.lattice} with {chains} chains at {rows} {ensembles.flag}",
         )
@@ -116,9 +117,10 @@ class ChainStream(Stream):
         volume = self.ensembles.model.lattice.volume
         # The buffers' size depends on the lattice alone, so other runs reuse the program.
         capacity = int(np.clip(2**23 // (self._width * volume), 1, 256 if devices.on_cpu() else 16))
-        steps = min(steps, capacity, max(1, 16 * capacity // thin))
+        steps = min(steps, max(1, 16 * capacity // thin))
         if keep_fields:
-            steps = capacity = max(1, min(capacity, 2**24 // (self._blocks * self._width * volume)))
+            capacity = max(1, min(capacity, 2**24 // (self._blocks * self._width * volume)))
+        steps = min(steps, capacity)
         static = (self.kernel, capacity, tuning, keep_fields)
         shared = (self._key, np.uint32(state["sweeps"]), np.int32(thin), np.int32(steps))
         chains, series = self._map(_run_block, static, shared, self.chains_in(state))

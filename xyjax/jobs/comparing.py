@@ -39,7 +39,9 @@ class _Side(NamedTuple):
         values = self.read(row)
         log_weights = values["log_weights"] if self.correction == "reweight" else None
         return {
-            name: comparison.weighted(values[name] / (self.coupling if name == "energy" else 1), log_weights)
+            name: comparison.weighted(
+                values[name] / (self.coupling if name == "energy" else 1), log_weights
+            )
             for name in _HISTOGRAMS
             if name in values and not np.isnan(values[name]).all()
         }
@@ -54,7 +56,9 @@ def _open(source: Result | str | Path) -> _Side:
     path = Path(source) / folders.SAMPLES if Path(source).is_dir() else Path(source)
     header, names = samples.read_samples(path, ()), (*_HISTOGRAMS, "log_weights")
     described = json.loads(header["ensembles"])
-    return _Side(described, header["correction"], lambda row: samples.read_samples(path, names, row))
+    return _Side(
+        described, header["correction"], lambda row: samples.read_samples(path, names, row)
+    )
 
 
 class Comparison(NamedTuple):
@@ -75,7 +79,8 @@ class Comparison(NamedTuple):
 
     def summary(self) -> Table:
         """The mean and the worst of each metric, over the rows that can be trusted."""
-        columns = [v[~np.isnan(v)] if not np.isnan(v).all() else v for v in map(self.table.get, self.metrics)]  # type: ignore[index, arg-type]
+        kept = ~np.isnan(self.table[self.metrics[0]])
+        columns = [self.table[name][kept | ~kept.any()] for name in self.metrics]
         worst = [
             values.min() if name.startswith("overlap_") else values.max()
             for name, values in zip(self.metrics, columns, strict=True)
@@ -84,7 +89,10 @@ class Comparison(NamedTuple):
         return {"metric": np.array(self.metrics), "mean": means, "worst": np.array(worst)}
 
     def __str__(self) -> str:
-        rows = [(name, f"{mean:.4g}", f"{worst:.4g}") for name, mean, worst in zip(*self.summary().values(), strict=True)]
+        rows = [
+            (name, f"{mean:.4g}", f"{worst:.4g}")
+            for name, mean, worst in zip(*self.summary().values(), strict=True)
+        ]
         label, axis = next(iter(self.table.items()))
         lines = [f"EMD, percent overlap and L2 error over {len(axis)} shared values of {label}"]
         lines += [f"One side is {results.APPROXIMATE}"] * self.approximate
@@ -94,8 +102,11 @@ class Comparison(NamedTuple):
 
 def _distances(sides: list[dict[str, Weighted]], scale: float) -> dict[str, float]:
     first, second = sides
-    found = {}
-    for prefix, metric in (("emd", comparison.earth_movers_distance), ("overlap", comparison.percent_overlap)):
+    found: dict[str, float] = {}
+    for prefix, metric in (
+        ("emd", comparison.earth_movers_distance),
+        ("overlap", comparison.percent_overlap),
+    ):
         found |= {f"{prefix}_{name}": metric(first[name], second[name]) for name in first}
     gap = abs(first["magnetization"].variance - second["magnetization"].variance)
     return found | {"l2_magnetization_variance": gap, "l2_susceptibility": gap * scale}
@@ -114,7 +125,7 @@ def compare(first: Result | str | Path, second: Result | str | Path) -> Comparis
         raise ValueError(f"The two runs share no {a.label}.")
     found = []
     for row in rows:
-        histograms = [a.histograms(row), b.histograms(matches[row].argmax())]
+        histograms = [a.histograms(int(row)), b.histograms(int(matches[row].argmax()))]
         scale = np.prod(a.described["size"]) / (a.axis[row] if a.label == "temperature" else 1)
         uneven = any(
             side.correction == "reweight"
@@ -122,5 +133,7 @@ def compare(first: Result | str | Path, second: Result | str | Path) -> Comparis
             for side, h in zip(sides, histograms, strict=True)
         )
         found.append({k: np.nan if uneven else v for k, v in _distances(histograms, scale).items()})
-    table = {a.label: a.axis[rows]} | {name: np.array([f[name] for f in found]) for name in found[0]}
+    table = {a.label: a.axis[rows]} | {
+        name: np.array([f[name] for f in found]) for name in found[0]
+    }
     return Comparison(table, "none" in (a.correction, b.correction))

@@ -75,7 +75,9 @@ class WeightedStream(Stream):
         present = state.get("present") or {name: v[:, :1] for name, v in chunk.items()}
         pool = {name: np.concatenate([present[name], v], axis=1) for name, v in chunk.items()}
         generators = (np.random.default_rng([self.settings["seed"], number]) for number in numbers)
-        log_uniforms = -np.concatenate([g.exponential(size=(self._width, rows)) for g in generators])
+        log_uniforms = -np.concatenate(
+            [g.exponential(size=(self._width, rows)) for g in generators]
+        )
         centred = pool["log_weights"][..., 0] - present["log_weights"][..., 0]
         chosen = np.asarray(independence.choose(centred.T, log_uniforms)).T
         chunk = {name: values[np.arange(rows)[:, None], chosen] for name, values in pool.items()}

@@ -34,7 +34,9 @@ def _draw(ensembles: Ensembles, flow: Result, chains: Result, state: State) -> A
     if isinstance(model, SpinModel) and model.lattice.dimensions == 2:
         row = np.abs(ensembles.couplings.beta - _PICTURE_BETA).argmin()
         angles = state["example"][row]
-        windings = jax.jit(lambda x: model.windings(model.vectors(model.to_components(x))))(angles[None])
+        windings = jax.jit(lambda x: model.windings(model.vectors(model.to_components(x))))(
+            angles[None]
+        )
         picture = figures.Picture(angles, np.reshape(windings, angles.shape), ensembles.axis[row])
     return figures.draw_result(flow, chains, picture)
 
@@ -63,12 +65,17 @@ def run(
         "command": "run",
         "method": corrections.describe(f"{training.sampler.name} flow", correction),
         "correction": correction,
-        **{name: chain_stream.settings[name] for name in ("samples", "algorithm", "thin", "warmup", "chains")},
+        **{
+            name: chain_stream.settings[name]
+            for name in ("samples", "algorithm", "thin", "warmup", "chains")
+        },
     }
     with output.claim(settings):
         trained = training.execute(output, with_figure=False)
         beside = dataclasses.replace(output, folder=output.path(folders.CHAINS))
         chains = collecting.execute(chain_stream, beside)
         stream = sampling.FlowStream(ensembles, trained, samples, correction, seed)
-        flow = collecting.collect(stream, output, lambda r, state: _draw(ensembles, r, chains, state))
+        flow = collecting.collect(
+            stream, output, lambda r, state: _draw(ensembles, r, chains, state)
+        )
     return Run(flow, chains, trained)

@@ -59,11 +59,17 @@ class StoredStream(Stream):
 
     def advance(self, state: State, step: int, keep_fields: bool) -> tuple[State, Chunk]:
         model, rows, chains = self.ensembles.model, len(self.ensembles), self.binning.chains
-        steps = min(-(-collecting.chunk_samples(self.ensembles) // chains), self.binning.steps - step)
-        numbers = np.arange(step * chains, (step + steps) * chains).clip(max=self.binning.samples - 1)
+        steps = min(
+            -(-collecting.chunk_samples(self.ensembles) // chains), self.binning.steps - step
+        )
+        numbers = np.arange(step * chains, (step + steps) * chains).clip(
+            max=self.binning.samples - 1
+        )
         width = common.block_width(model.lattice.volume, most=32)
         count = rows * len(numbers)
-        row, at = divmod(np.arange(-(-count // width) * width).reshape(-1, width) % count, len(numbers))
+        row, at = divmod(
+            np.arange(-(-count // width) * width).reshape(-1, width) % count, len(numbers)
+        )
         measured = devices.map_blocks(
             _measure_block,
             (model, keep_fields),

@@ -101,7 +101,12 @@ def _defaults(sampler: Sampler, loss: str) -> dict[str, Any]:
         Spectral: (1500, 128 if volume <= 1024 else 64, 1e-2),
         StochasticFlow: (1000, 128, 5e-3),
     }[type(sampler)]
-    return {"steps": steps, "batch_size": batch_size, "learning_rate": learning_rate, "optimizer": "soap"}
+    return {
+        "steps": steps,
+        "batch_size": batch_size,
+        "learning_rate": learning_rate,
+        "optimizer": "soap",
+    }
 
 
 def complete(recipe: Recipe, sampler: Sampler) -> dict[str, Any]:
@@ -113,7 +118,9 @@ def complete(recipe: Recipe, sampler: Sampler) -> dict[str, Any]:
     options = _defaults(sampler, loss)
     for name in ("magnetization_normalization", "alpha", "regularizer"):
         if getattr(recipe, name) and name not in options:
-            raise ValueError(f"--{name} does not apply to --flow={sampler.name} with --loss={loss}.")
+            raise ValueError(
+                f"--{name} does not apply to --flow={sampler.name} with --loss={loss}."
+            )
     options |= {name: v for name in options if (v := getattr(recipe, name)) is not None}
     options["steps"] = common.whole("steps", options["steps"], 0, MAX_STEPS)
     options["batch_size"] = common.whole("batch_size", options["batch_size"], 1, 2**20)

@@ -16,6 +16,7 @@ from xyjax.jobs.collecting import Chunk, State
 from xyjax.jobs.common import NO_OUTPUT, Output
 from xyjax.jobs.corrections import WeightedStream
 from xyjax.mcmc import chain
+from xyjax.memory import require_memory
 from xyjax.models.ensembles import Ensembles
 from xyjax.models.phi4 import Phi4
 from xyjax.report.results import Result
@@ -57,9 +58,11 @@ def open_checkpoint(checkpoint: Checkpoint | None, ensembles: Ensembles) -> Trai
         if not checkpoint.exists():
             raise ValueError(
                 f"No trained model ships for {model.name} at --size={model.lattice}: run "
-                f"`{_train_command(ensembles, ensembles.axis)} --out=DIR`, and add --checkpoint=DIR."
+                f"`{_train_command(ensembles, ensembles.axis)} --out=DIR`, then add --checkpoint."
             )
-    trained = checkpoint if isinstance(checkpoint, Trained) else stored.load_model(checkpoint, model)
+    trained = (
+        checkpoint if isinstance(checkpoint, Trained) else stored.load_model(checkpoint, model)
+    )
     source = trained.sampler.model
     if source.lattice.dimensions != model.lattice.dimensions or model != dataclasses.replace(
         source, lattice=model.lattice
@@ -121,14 +124,20 @@ class FlowStream(WeightedStream):
         _check_range(trained, ensembles)
         self._sampler = dataclasses.replace(trained.sampler, model=model)
         self._params = self._sampler.adopt(trained.sampler, trained.params)
-        settings = {"command": "sample", "checkpoint": trained.digest, "seed": common.check_seed(seed)}
+        settings = {
+            "command": "sample",
+            "checkpoint": trained.digest,
+            "seed": common.check_seed(seed),
+        }
         width = common.block_width(model.lattice.volume)
-        devices.require_memory(
+        require_memory(
             8 * collecting.BYTES_PER_SITE * width * model.lattice.volume * devices.mesh().size,
             f"--size={model.lattice}",
         )
         correction = correction or default_correction(self._sampler)
-        super().__init__(ensembles, samples, correction, width, f"{self._sampler.name} flow", settings)
+        super().__init__(
+            ensembles, samples, correction, width, f"{self._sampler.name} flow", settings
+        )
 
     def start(self, output: Output) -> State:
         trained, ensembles = self._trained, self.ensembles

@@ -30,7 +30,9 @@ def tabulate(
         cells: dict[str, object] = {"samples": binning.samples, "ess": diagnostics["ess"]}
         found = estimates.estimate_row(ensembles, row, tally, binning, exact_weights)
         for name, estimate in found.items():
-            cells[name], cells[f"{name}_err"] = (part * np.nan if problem else part for part in estimate)
+            cells[name], cells[f"{name}_err"] = (
+                part * np.nan if problem else part for part in estimate
+            )
         marks = {"approximate": 1} if correction == "none" else {}
         rows.append(cells | diagnostics | marks | {"problem": problem and f"{problem}; {remedy}."})
     table = labels | {name: np.array([cells[name] for cells in rows]) for name in rows[0]}

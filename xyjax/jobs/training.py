@@ -11,6 +11,7 @@ from xyjax.jobs.chains import ChainStream
 from xyjax.jobs.common import NO_OUTPUT, Output
 from xyjax.jobs.recipes import DEFAULT_RECIPE, Recipe
 from xyjax.mcmc import algorithms, kernel
+from xyjax.memory import require_memory
 from xyjax.models.ensembles import Ensembles
 from xyjax.models.phi4 import Phi4
 from xyjax.report import results
@@ -40,13 +41,23 @@ class Training:
         checkpoint: sampling.Checkpoint | None = None,
         seed: int = 0,
     ) -> None:
-        self.ensembles, self._seed, lattice = ensembles, common.check_seed(seed), ensembles.model.lattice
-        self._start = None if checkpoint is None else sampling.open_checkpoint(checkpoint, ensembles)
-        self.sampler = recipes.make_sampler(recipe, ensembles.model, self._start and self._start.sampler)
+        self.ensembles, self._seed, lattice = (
+            ensembles,
+            common.check_seed(seed),
+            ensembles.model.lattice,
+        )
+        self._start = (
+            None if checkpoint is None else sampling.open_checkpoint(checkpoint, ensembles)
+        )
+        self.sampler = recipes.make_sampler(
+            recipe, ensembles.model, self._start.sampler if self._start else None
+        )
         self._options = options = recipes.complete(recipe, self.sampler)
         # At least two micro-batches, so that a second core has work; the batch grows to fill them.
         largest = int(np.clip(2**14 // lattice.volume, 16, 64))
-        self._slots = max(-(-options["batch_size"] // largest), min(2, -(-options["batch_size"] // GROUP)))
+        self._slots = max(
+            -(-options["batch_size"] // largest), min(2, -(-options["batch_size"] // GROUP))
+        )
         self._slot_size = -(-options["batch_size"] // (self._slots * GROUP)) * GROUP
         options["batch_size"] = self._slots * self._slot_size
         if data is not None and options["loss"] != "forward_kl":
@@ -55,7 +66,7 @@ class Training:
         self._uses_chains = options["loss"] == "forward_kl" and data is None
         self._is_range = bool(np.ptp(ensembles.axis) > 0)
         in_flight = self._slot_size * min(self._slots, devices.mesh().size) * lattice.volume
-        devices.require_memory(
+        require_memory(
             in_flight * self.sampler.training_bytes_per_site
             + collecting.BYTES_PER_SITE * lattice.volume * self._points * GROUP * self._uses_chains,
             f"Training at --size={lattice} with --batch_size={options['batch_size']}",
@@ -98,7 +109,9 @@ class Training:
         # Interleaving gives each micro-batch temperatures from all over the range.
         groups = np.arange(self._points).reshape(self._slot_size // GROUP, -1, self._slots).T
         lanes = (GROUP * groups[..., None] + np.arange(GROUP)).reshape(*groups.shape[:2], -1)
-        lanes = lanes // GROUP * (len(grid) * chains // GROUP) // self._points * GROUP + lanes % GROUP
+        lanes = (
+            lanes // GROUP * (len(grid) * chains // GROUP) // self._points * GROUP + lanes % GROUP
+        )
         rows, within = divmod(lanes, chains)
         state = jax.tree.map(lambda v: np.moveaxis(stream.by_row(v)[rows, within], 2, -1), warm)
         return state, grid.couplings_at(rows)
@@ -120,7 +133,9 @@ class Training:
     def optimize(self, output: Output) -> tuple[Any, Table]:
         """The trained parameters and each step's metrics."""
         options, steps = self._options, self._options["steps"]
-        optimizer = loop.make_optimizer(options["optimizer"], options["learning_rate"], max(steps, 1))
+        optimizer = loop.make_optimizer(
+            options["optimizer"], options["learning_rate"], max(steps, 1)
+        )
         feed, shared = self._feed()
         run = loop.make_trainer(
             recipes.make_loss(self.sampler, options), feed, optimizer, self._slots, shared
@@ -145,7 +160,9 @@ class Training:
         with output.bar("Training", steps) as report:
             while step < steps:
                 moved, metrics = run(state, key, step, min(chunk, steps - step))
-                if not all(np.isfinite(v).all() for v in jax.tree.leaves((metrics["loss"], moved.params))):
+                if not all(
+                    np.isfinite(v).all() for v in jax.tree.leaves((metrics["loss"], moved.params))
+                ):
                     checkpoint.save(contents, force=step > 0)
                     raise FloatingPointError(
                         f"The loss stopped being finite after step {step}, where the last "
@@ -162,7 +179,9 @@ class Training:
         if done := output.finished(folders.MODEL):
             return stored.load_model(done, self.ensembles.model)
         params, curve = self.optimize(output)
-        checked = self.ensembles.refined(min(2 * len(np.unique(self.ensembles.axis)) - 1, _VALIDATION_POINTS))
+        checked = self.ensembles.refined(
+            min(2 * len(np.unique(self.ensembles.axis)) - 1, _VALIDATION_POINTS)
+        )
         ess_target = validation.measure_ess_target(
             self.sampler, params, checked, seed=self._seed, output=output
         )
@@ -173,7 +192,9 @@ class Training:
             if with_figure:
                 from xyjax.report import figures  # Matplotlib is slow to import.
 
-                figure = figures.draw_training(results.title(self.settings), curve, trained.validation)
+                figure = figures.draw_training(
+                    results.title(self.settings), curve, trained.validation
+                )
                 figures.save(figure, folder / folders.REPORT)
             # Written last, this file marks the training as finished.
             stored.save_model(trained, folder / folders.MODEL)

@@ -2,11 +2,11 @@
 
 from xyjax.lattice import Lattice
 from xyjax.mcmc.cluster import Wolff
+from xyjax.mcmc.global_moves import SignFlip, Twist
 from xyjax.mcmc.heatbath import Phi4HeatBath, XYHeatBath
 from xyjax.mcmc.kernel import Kernel, Mix
 from xyjax.mcmc.metropolis import WIDEST_TURN, Metropolis, RandomSiteMetropolis
 from xyjax.mcmc.overrelaxation import Overrelaxation
-from xyjax.mcmc.global_moves import SignFlip, Twist
 from xyjax.models.base import Model
 from xyjax.models.phi4 import Phi4
 from xyjax.models.spins import XY
@@ -27,7 +27,9 @@ def make_kernel(model: Model, algorithm: str = "auto") -> Kernel:
             "auto": [(XYHeatBath(model), 1), mirrors],
             "wolff": [(Wolff(model), 1)],
         }
-        across = [(Twist(model), 1)] if _winds_easily(model.lattice) else []
+        across: list[tuple[Kernel, int]] = (
+            [(Twist(model), 1)] if _winds_easily(model.lattice) else []
+        )
     elif isinstance(model, Phi4):
         local |= {
             "heatbath": [(Phi4HeatBath(model), 1)],

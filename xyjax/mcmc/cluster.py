@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xyjax.fusion import once
 from xyjax import circle, noise
+from xyjax.fusion import once
 from xyjax.lattice import Lattice, take_rows
 from xyjax.mcmc import kernel
 from xyjax.mcmc.kernel import Info, Kernel, State
@@ -27,9 +27,7 @@ class Wolff(Kernel):
         is_xy = isinstance(self.model, XY)
         normal = circle.cos_sin(np.pi * angle) if is_xy else (jnp.ones_like(angle),)
         strength = couplings.beta if is_xy else couplings.hopping
-        heights = once(
-            jnp.asarray(sum(c * n for c, n in zip(components, normal, strict=True)))
-        )
+        heights = once(jnp.asarray(sum(c * n for c, n in zip(components, normal, strict=True))))
         bonds = [
             noise.uniform_pair(key, heights.shape, dtype, axis)[0]
             > jnp.exp(-2 * strength * heights * ahead)

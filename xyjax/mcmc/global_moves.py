@@ -6,8 +6,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xyjax.fusion import once
 from xyjax import noise
+from xyjax.fusion import once
 from xyjax.mcmc import kernel
 from xyjax.mcmc.kernel import Info, Kernel, State
 from xyjax.models.base import Couplings

@@ -45,9 +45,7 @@ class XYHeatBath(LocalKernel):
         gain = jnp.exp(2 * concentration * (old - new)) * cubed(new) * (2 - old)
         accepted = uniforms[1] ** 2 * cubed(old) * (2 - new) < gain
         # One array carries the decision and the draw, so that XLA computes them once.
-        tangent = once(
-            jnp.where(accepted, signed / jnp.sqrt(rest), _REJECTED)
-        )
+        tangent = once(jnp.where(accepted, signed / jnp.sqrt(rest), _REJECTED))
         accepted = tangent < _REJECTED
         drawn = circle.turn(axis, tangent)
         return (jnp.where(accepted, drawn[0], x), jnp.where(accepted, drawn[1], y)), accepted

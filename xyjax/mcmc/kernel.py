@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xyjax.fusion import once
 from xyjax import noise
+from xyjax.fusion import once
 from xyjax.lattice import Lattice, take_rows
 from xyjax.models.base import Components, Couplings, Model
 from xyjax.models.measurements import site_sum

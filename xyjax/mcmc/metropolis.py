@@ -7,8 +7,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xyjax.fusion import once
 from xyjax import circle, noise
+from xyjax.fusion import once
 from xyjax.mcmc import kernel
 from xyjax.mcmc.kernel import Info, Kernel, LocalKernel, State
 from xyjax.models.base import Components, Couplings, Model
@@ -64,9 +64,7 @@ def _turn_spins(
     field_x, field_y = kernel.local_field(neighbours)
     along, across = circle.relative_to((x, y), (field_x, field_y))
     gain = 2 * tangent * (across - tangent * along) / (1 + tangent * tangent)
-    tangent = once(
-        jnp.where(uniform < jnp.exp(couplings.beta * gain), tangent, 0)
-    )
+    tangent = once(jnp.where(uniform < jnp.exp(couplings.beta * gain), tangent, 0))
     restore_length = 1.5 - 0.5 * (x * x + y * y)
     return tuple(restore_length * c for c in circle.turn((x, y), tangent)), tangent != 0
 

@@ -90,9 +90,7 @@ class Model(abc.ABC):
         """The `histograms` in the user's units, from measurements `(rows, samples)`."""
 
     @abc.abstractmethod
-    def observables(
-        self, means: Arrays, parameters: Mapping[str, float]
-    ) -> dict[str, np.ndarray]:
+    def observables(self, means: Arrays, parameters: Mapping[str, float]) -> dict[str, np.ndarray]:
         """Observables from the means of `measurements.moments`, elementwise."""
 
     def thermodynamics(

@@ -8,8 +8,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xyjax.fusion import once
 from xyjax import circle
+from xyjax.fusion import once
 from xyjax.models.base import Components
 from xyjax.models.measurements import forward_neighbours, site_sum
 from xyjax.models.spins import SpinCouplings, SpinModel

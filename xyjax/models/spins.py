@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xyjax.fusion import once
 from xyjax import circle, noise
+from xyjax.fusion import once
 from xyjax.lattice import take_rows
 from xyjax.models import measurements
 from xyjax.models.base import Arrays, Components, Model, Parameters
@@ -92,7 +92,9 @@ class SpinModel(Model):
             "stiffness": stiffness / (lattice.volume * lattice.dimensions),
         }
         if lattice.dimensions == 2:
-            measured["vortex_density"] = site_sum(jnp.maximum(self.windings(vectors), 0)) / lattice.volume
+            measured["vortex_density"] = (
+                site_sum(jnp.maximum(self.windings(vectors), 0)) / lattice.volume
+            )
         return measured
 
     def windings(self, vectors: Components) -> jax.Array:

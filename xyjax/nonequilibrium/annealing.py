@@ -1,6 +1,6 @@
 """Jarzynski evolutions through a list of ensembles, with optional resampling."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -15,8 +15,8 @@ _RESAMPLE_BELOW = 0.5  # ESS within the population.
 
 class Route(NamedTuple):
     stops: Couplings  # `(stops,)`, in the order of their visits.
-    updates: jax.Array  # `(stops,)`: on the leg to each stop.
-    protocol: jax.Array  # The shares of each leg at even times.
+    updates: Any  # `(stops,)`: on the leg to each stop.
+    protocol: Any  # The shares of each leg at even times.
 
 
 def _resample(key: jax.Array, state: State, log_weights: jax.Array) -> tuple[State, jax.Array]:

@@ -47,7 +47,7 @@ class AffineCoupling:
 
 @dataclasses.dataclass(frozen=True)
 class SplineCoupling:
-    """A circular spline on each spin's angle from its local field, which commutes with rotations."""
+    """A circular spline on each spin's angle from its local field: it commutes with rotations."""
 
     model: SpinModel
     width: int = 8
@@ -73,9 +73,9 @@ class SplineCoupling:
         length /= len(neighbours)
         cold = jnp.broadcast_to(2 * target.beta / (1 + target.beta) - 1, length.shape)
         features = jnp.stack([jnp.ones_like(length), 2 * length - 1, cold, length * cold])
-        hidden = jnp.tanh(jnp.tensordot(params["hidden"], features, 1, "highest"))
+        hidden = jnp.tanh(jnp.tensordot(params["hidden"], features, 1, precision="highest"))
         # Vanishing with the field keeps the map smooth where the field has no direction.
-        raw = jnp.tensordot(params["output"], hidden, 1, "highest") * length
+        raw = jnp.tensordot(params["output"], hidden, 1, precision="highest") * length
         frame = circle.arctan2(y, x)
         bijector = spline.inverse_and_log_det if inverse else spline.forward_and_log_det
         angles, log_slopes = bijector(self.model.decode(sites) - frame, raw)

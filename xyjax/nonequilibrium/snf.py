@@ -56,7 +56,7 @@ class StochasticFlow(Sampler):
             raise ValueError("--size: an SNF does not carry over between even and odd sides.")
         return params
 
-    def _block(
+    def block(
         self, params: Params, target: Couplings, inverse: bool, colours: Colours
     ) -> tuple[Colours, jax.Array]:
         """One coupling for each colour."""
@@ -97,11 +97,13 @@ class StochasticFlow(Sampler):
         def step(state: State, inputs: tuple[Any, jax.Array]) -> tuple[State, jax.Array]:
             plan, key = inputs
             before, after = (
-                protocols.between(model.prior_couplings(), target, plan[end].astype(target[0].dtype))
+                protocols.between(
+                    model.prior_couplings(), target, plan[end].astype(target[0].dtype)
+                )
                 for end in ("before", "after")
             )
             layer = jax.tree.map(lambda leaf: leaf[plan["block"]], params)
-            bijector = functools.partial(self._block, layer, target, backwards)
+            bijector = functools.partial(self.block, layer, target, backwards)
             ends = (after, before) if backwards else (before, after)
 
             def move(state: State) -> tuple[State, jax.Array]:

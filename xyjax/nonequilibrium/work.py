@@ -27,7 +27,11 @@ def _action(model: Model, state: State, couplings: Couplings) -> jax.Array:
 
 
 def switch(
-    model: Model, state: State, before: Couplings, after: Couplings, bijector: Bijector | None = None
+    model: Model,
+    state: State,
+    before: Couplings,
+    after: Couplings,
+    bijector: Bijector | None = None,
 ) -> tuple[State, jax.Array]:
     """The moved state, and the work `(batch,)`."""
     if bijector is None:

@@ -39,7 +39,9 @@ def grid(count: int, heading: str, columns: int = 3) -> tuple[Figure, list[Axes]
     columns, rows = min(columns, count), -(-count // columns)
     width, height = 4.0 * columns, 3.0 * rows + 0.7
     figure = Figure(figsize=(width, height))
-    figure.subplots_adjust(0.75 / width, 0.55 / height, 1 - 0.2 / width, 1 - 0.9 / height, 0.25, 0.38)
+    figure.subplots_adjust(
+        0.75 / width, 0.55 / height, 1 - 0.2 / width, 1 - 0.9 / height, 0.25, 0.38
+    )
     warns = "APPROXIMATE" in heading
     figure.suptitle(heading, y=1 - 0.1 / height, color="C3" if warns else "k", parse_math=False)
     return figure, [figure.add_subplot(rows, columns, index + 1) for index in range(count)]
@@ -86,8 +88,9 @@ def draw_result(
         else:
             if chains and name in chains.table:
                 values, errors = (column[order] for column in chains[name])
-                style = {"color": "0.55", "marker": "_", "linewidth": 1}
-                axes.errorbar(x[order], values, errors, label="Monte Carlo", **style)  # type: ignore[arg-type]
+                axes.errorbar(
+                    x[order], values, errors, fmt="-_", c="0.55", lw=1, label="Monte Carlo"
+                )
             axes.errorbar(x, *result[name], fmt="o", markersize=3.5, color="C0", label=method)
         label(axes, x_name, _PANELS.get(name, {"log_z": "ln Z"}.get(name, "effective sample size")))
     if chains:

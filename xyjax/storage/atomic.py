@@ -84,7 +84,7 @@ def write_archive(path: Path, header: Mapping[str, Any], arrays: Mapping[str, An
 
 
 def read_archive(path: Path) -> tuple[dict[str, Any], dict[str, np.ndarray]]:
-    with reading(path), np.lib.npyio.NpzFile(path, allow_pickle=False) as archive:
+    with reading(path), path.open("rb") as file, np.lib.npyio.NpzFile(file) as archive:
         header = json.loads(archive["header"].tobytes())
         check_version(path, header)
         return header, {name: archive[name] for name in archive.files if name != "header"}

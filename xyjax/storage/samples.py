@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
-from xyjax import devices
+from xyjax.memory import require_memory
 from xyjax.storage import atomic
 
 
@@ -28,7 +28,7 @@ def require_room(folder: Path | None, columns: Mapping[str, Column]) -> None:
     needed = total_bytes(columns)
     request = "--samples with --save_samples" if "configurations" in columns else "--samples"
     if folder is None:
-        devices.require_memory(needed, request)
+        require_memory(needed, request)
         return
     existing = next(path for path in (folder, *folder.resolve().parents) if path.exists())
     written = sum(path.stat().st_size for path in folder.glob("*samples.h5*"))

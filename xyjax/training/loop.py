@@ -49,13 +49,15 @@ def make_optimizer(name: str, learning_rate: float, steps: int) -> optax.Gradien
 def make_trainer(
     loss: Loss, feed: Feed, optimizer: optax.GradientTransformation, slots: int, shared: Any
 ) -> Callable[[TrainState, np.ndarray, int, int], tuple[TrainState, dict[str, np.ndarray]]]:
-    """A function of `(state, key data, first step, steps)` to the new state and each step's metrics.
+    """A function of `(state, key data, first step, steps)` to a new state and the steps' metrics.
 
     It takes and returns host arrays. Each slot's stream depends on its number and the step alone,
     so any number of devices gives the same gradient.
     """
 
-    def slot_gradient(params: Params, shared: Any, key: jax.Array, step: jax.Array, slot: Any) -> Any:
+    def slot_gradient(
+        params: Params, shared: Any, key: jax.Array, step: jax.Array, slot: Any
+    ) -> Any:
         number, state = slot
         feed_key, loss_key = jax.random.split(jax.random.fold_in(key, number))
         state, batch = feed.draw(shared, state, feed_key, step)
@@ -96,7 +98,9 @@ def make_trainer(
     def run(
         state: TrainState, key_data: np.ndarray, first: int, steps: int
     ) -> tuple[TrainState, dict[str, np.ndarray]]:
-        dealt, real = devices.deal((np.arange(slots), state.slots), -(-slots // devices.mesh().size))
+        dealt, real = devices.deal(
+            (np.arange(slots), state.slots), -(-slots // devices.mesh().size)
+        )
         learner, key, span = devices.place((state[:2], key_data, np.array([first, steps])), SHARED)
         learner, states, history = devices.fetch(
             program(learner, shared, key, span, *devices.place((dealt, real), SPLIT))

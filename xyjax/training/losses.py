@@ -1,6 +1,6 @@
 """Losses: pure functions of `(sampler, params, key, batch)` to a scalar and its metrics."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -18,7 +18,7 @@ Output = tuple[jax.Array, dict[str, jax.Array]]
 
 class Batch(NamedTuple):
     couplings: Couplings  # `(batch,)`
-    fields: jax.Array | None = None  # `(batch, *shape)`, from the target
+    fields: Any = None  # `(batch, *shape)`, from the target
 
 
 def normalize_magnetization(angles: jax.Array) -> jax.Array:
@@ -54,7 +54,6 @@ def forward_kl(
     the two agree, but the noise of the second shrinks with that variance, so each gets the
     inverse of its noise as its share.
     """
-    assert batch.fields is not None
     fields = normalize_magnetization(batch.fields) if magnetization_normalization else batch.fields
     log_prob = flow.log_prob(params, fields, batch.couplings)
     deviations, variances = _deviations(-flow.model.action(fields, batch.couplings) - log_prob)

@@ -1,4 +1,4 @@
-"""SOAP (Vyas et al., arXiv:2409.11321): Adam in the eigenbasis of each matrix's gradient covariance.
+"""SOAP (Vyas et al., arXiv:2409.11321): Adam in the eigenbasis of each gradient's covariance.
 
 A conditional's inputs, the neighbouring spins, are strongly correlated, which Adam cannot undo.
 """
@@ -71,6 +71,6 @@ def scale_by_soap(b1: float = 0.9, b2: float = 0.99) -> optax.GradientTransforma
             updated.append(_Matrices(momentum, variance, covariances, old.bases))
         due = count % _REFRESH_STEPS == 1
         updated = jax.lax.cond(due, lambda s: [_refresh(m) for m in s], lambda s: s, updated)
-        return structure.unflatten(directions), (count, updated)
+        return jax.tree.unflatten(structure, directions), (count, updated)
 
     return optax.GradientTransformation(init, update)

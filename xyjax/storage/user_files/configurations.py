@@ -5,10 +5,11 @@ from pathlib import Path
 
 import numpy as np
 
+from xyjax.memory import require_memory
 from xyjax.storage.user_files.containers import load_array
 from xyjax.storage.user_files.layout import Layout, has_unit_length, settle_layout
-from xyjax.storage.user_files.memory import require_memory, slabs, thinned
 from xyjax.storage.user_files.reading import Reading
+from xyjax.storage.user_files.slabs import slabs, thinned
 from xyjax.storage.user_files.units import settle_units, wrapped_radians
 
 
@@ -35,7 +36,9 @@ def _convert(array: np.ndarray, reading: Reading) -> np.ndarray:
         raise ValueError(f"holds {array.dtype} values, not real numbers{advice}")
     if array.size == 0 or array.ndim == 0:
         raise ValueError(f"holds no configurations: the array has shape {array.shape}")
-    require_memory(2 * array.size)  # The least any layout needs, checked before a full scan.
+    require_memory(
+        2 * array.size, "reading it"
+    )  # The least any layout needs, checked before a full scan.
     low, high = _finite_range(array)
     layout = settle_layout(array, reading)
     rows = layout.split_rows(array, reading)
@@ -50,7 +53,7 @@ def _convert(array: np.ndarray, reading: Reading) -> np.ndarray:
         units = settle_units(probe.reshape(-1, *layout.lattice), low, high)
 
     shape = (len(rows), len(rows[0]), *layout.lattice)
-    require_memory(4 * math.prod(shape))
+    require_memory(4 * math.prod(shape), "reading it")
     configurations = np.empty(shape, np.float32)
     for row, converted in zip(rows, configurations, strict=True):
         for slab in slabs(row):

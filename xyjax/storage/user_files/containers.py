@@ -12,7 +12,7 @@ import h5py
 import numpy as np
 from numpy.lib import format as npy_format
 
-from xyjax.storage.user_files.memory import require_memory
+from xyjax.memory import require_memory
 from xyjax.storage.user_files.nested import first_leaf, stack
 from xyjax.storage.user_files.pickles import load_pickle, unwrap
 from xyjax.storage.user_files.text import read_table
@@ -36,7 +36,7 @@ def load_array(path: Path, dataset: str | None) -> np.ndarray:
         if h5py.is_hdf5(path):
             return _load_hdf5(path, dataset)
         if signature.startswith(b"\x80") or suffix in _PICKLE_SUFFIXES:
-            require_memory(file_bytes)
+            require_memory(file_bytes, "reading it")
             return _select(load_pickle(stream), dataset)
     if suffix in _BINARY_SUFFIXES:
         raise ValueError(f"does not start as a {suffix} file does; it is truncated or corrupt")
@@ -92,7 +92,7 @@ def _npy_header(stream: IO[bytes]) -> tuple[tuple[int, ...], bool, np.dtype]:
 def _load_npy(stream: IO[bytes], stream_bytes: int, mappable: Path | None = None) -> Any:
     shape, _, dtype = _npy_header(stream)
     if dtype.hasobject:
-        require_memory(stream_bytes)
+        require_memory(stream_bytes, "reading it")
         return load_pickle(stream)
     expected, present = math.prod(shape) * dtype.itemsize, stream_bytes - stream.tell()
     if present < expected:
@@ -101,7 +101,7 @@ def _load_npy(stream: IO[bytes], stream_bytes: int, mappable: Path | None = None
         raise ValueError("more data follows the first array; save one array of all the samples")
     if mappable and expected:
         return np.load(mappable, mmap_mode="r")
-    require_memory(expected)
+    require_memory(expected, "reading it")
     stream.seek(0)
     return npy_format.read_array(stream)
 
@@ -136,7 +136,7 @@ def _load_hdf5(path: Path, dataset: str | None) -> np.ndarray:
             name = _choose(is_candidate, dataset and dataset.lstrip("/"))
             if name in external or file[name].external or file[name].is_virtual:
                 raise ValueError(f"{name} is stored in another file; read that file instead")
-            require_memory(file[name].nbytes if file[name].shape else 0)
+            require_memory(file[name].nbytes if file[name].shape else 0, "reading it")
             return np.asarray(file[name][()])
     except (OSError, KeyError, RuntimeError, TypeError) as error:
         raise ValueError(f"the HDF5 file is truncated, corrupt or in use ({error})") from error

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from xyjax.storage.user_files.memory import thinned
 from xyjax.storage.user_files.reading import PAIR_LAYOUTS, SAMPLE_ORDERS, Reading
+from xyjax.storage.user_files.slabs import thinned
 
 _NORM_TOLERANCE = 0.02  # Lets through pairs that were printed with two decimals.
 

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from xyjax.storage.user_files.memory import require_memory
+from xyjax.memory import require_memory
 from xyjax.storage.user_files.pickles import unwrap
 
 _MAX_DEPTH = 8  # Deeper than any layout; it also ends the descent into a list that holds itself.
@@ -31,7 +31,7 @@ def stack(nested: Any) -> np.ndarray:
     if dtype.kind == "O":
         raise ValueError("holds something other than arrays or nested lists of numbers")
     dtype = np.result_type(dtype, np.float32)
-    require_memory(math.prod(shape) * dtype.itemsize)
+    require_memory(math.prod(shape) * dtype.itemsize, "reading it")
     stacked = np.empty(shape, dtype)
     if stacked.size:
         _fill(stacked, nested, "")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
-from xyjax.storage.user_files.memory import require_memory
+from xyjax.memory import require_memory
 
 # Cells that mark a failed calculation, such as #N/A, #DIV/0! or 1.#INF, are not comments.
 _COMMENT = re.compile(r"(?<!\S)#(?!N/A|[A-Z/0]+[!?]).*")
@@ -52,7 +52,7 @@ def _parse(lines: Iterator[tuple[int, str]], file_bytes: int) -> np.ndarray:
             number, line = entry
             yield _with_decimal_points(line, separator)
             if count == 1:  # The first row may be a short header or a cold start of zeros.
-                require_memory(8 * columns * file_bytes // (len(line) + 1))
+                require_memory(8 * columns * file_bytes // (len(line) + 1), "reading it")
 
     try:
         return np.loadtxt(rows(), delimiter=separator, comments=None, ndmin=2)

@@ -4,18 +4,8 @@ import math
 from collections.abc import Iterator
 
 import numpy as np
-import psutil
 
 SLAB_VALUES = 1 << 18
-
-
-def require_memory(needed_bytes: int) -> None:
-    available = psutil.virtual_memory().available
-    if needed_bytes > available:
-        raise ValueError(
-            f"reading it needs {needed_bytes / 2**30:.3g} GiB of memory and "
-            f"{available / 2**30:.3g} GiB is available; split the file"
-        )
 
 
 def slabs(samples: np.ndarray) -> Iterator[slice]:

@@ -1,0 +1,51 @@
+"""Comparisons in units of the error, and small tools that several tests share."""
+
+import jax
+import numpy as np
+
+from tests import reference
+
+# The suite makes about a thousand such comparisons, so four errors would fail by chance.
+TOLERANCE = 4.5
+
+
+def assert_agrees(estimate, truth, truth_error=0.0, precision=None):
+    """`precision` bounds the estimate's error, so that a wide one cannot pass for agreement."""
+    value, error = estimate
+    pulls = (value - np.asarray(truth)) / np.hypot(error, truth_error)
+    assert np.all(np.abs(pulls) < TOLERANCE), f"{value} ± {error} against {truth}: pulls {pulls}"
+    if precision is not None:
+        assert np.all(error < precision), f"errors {error} exceed {precision}"
+
+
+def assert_matches_table(result, side):
+    _, columns = reference.xy_monte_carlo(side)
+    for name, (values, errors) in columns.items():
+        # Where vortices are rare, neither side may have seen enough of them for an error.
+        rows = values > 1e-4 if name == "vortex_density" else slice(None)
+        assert_agrees([part[rows] for part in result[name]], values[rows], errors[rows])
+    assert np.all(result["energy"].error < 0.003)
+
+
+def assert_covers(estimates, truth):
+    """About 68% of independent estimates lie within one error, and their pulls have unit spread."""
+    values, errors = np.array(estimates).reshape(len(estimates), 2, -1).transpose(1, 0, 2)
+    pulls = ((values - truth) / errors).ravel()
+    assert len(pulls) >= 200
+    assert abs(np.mean(np.abs(pulls) < 1) - 0.683) < 3.5 * np.sqrt(0.683 * 0.317 / len(pulls))
+    assert abs(pulls.std() - 1) < 3.5 / np.sqrt(2 * len(pulls))
+
+
+def perturbed(params, scale, seed=0):
+    generator = np.random.default_rng(seed)
+    return jax.tree.map(
+        lambda leaf: leaf + scale * generator.standard_normal(leaf.shape, np.float32), params
+    )
+
+
+def mean_weight(log_weights):
+    """ln⟨w⟩ and its error."""
+    log_weights = np.asarray(log_weights, np.float64).ravel()
+    weights = np.exp(log_weights - log_weights.max())
+    error = weights.std() / weights.mean() / np.sqrt(len(weights))
+    return np.log(weights.mean()) + log_weights.max(), error

@@ -1,0 +1,83 @@
+import ast
+import subprocess
+import sys
+from pathlib import Path
+
+import chex
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from jax.extend.random import threefry_2x32
+from scipy import stats
+
+import xyjax
+from xyjax import circle, noise
+from xyjax.lattice import Lattice
+
+LAYERS = (
+    *("memory", "fusion", "circle", "noise", "lattice", "devices", "models", "analysis", "mcmc"),
+    *("flows", "nonequilibrium", "training", "storage", "report", "jobs", "cli"),
+)
+
+
+@settings(derandomize=True, max_examples=60, deadline=None, database=None)
+@given(st.lists(st.integers(2, 9), min_size=1, max_size=3))
+def test_colours_partition_the_lattice_and_separate_neighbours(shape):
+    lattice = Lattice(tuple(shape))
+    np.testing.assert_array_equal(np.sort(np.concatenate(lattice.colours)), range(lattice.volume))
+    for sites in lattice.colours:
+        assert len(sites) and not np.isin(lattice.neighbours[:, sites], sites).any()
+
+
+def test_series_match_numpy():
+    angles = np.linspace(-20, 20, 100_001, dtype=np.float32)
+    exact = np.cos(angles, dtype=float), np.sin(angles, dtype=float)
+    chex.assert_trees_all_close(circle.cos_sin(jnp.asarray(angles)), exact, atol=3e-6)
+    for found in (
+        circle.arctan2(*(jnp.asarray(3 * c) for c in exact[::-1])),
+        circle.wrap(angles + jnp.zeros(1)),
+    ):
+        found = np.asarray(found, float)
+        assert found.min() >= -np.pi and found.max() < np.pi
+        np.testing.assert_allclose(np.angle(np.exp(1j * (found - angles))), 0, atol=3e-6)
+
+
+def test_cipher_is_threefry():
+    key, counter = np.array([0x13198A2E, 0x03707344], np.uint32), np.arange(16, dtype=np.uint32)
+    ours = noise.threefry(jnp.asarray(key), (counter[:8], counter[8:]), rounds=20)
+    np.testing.assert_array_equal(np.concatenate(ours), threefry_2x32(key, counter))
+
+
+def test_streams_are_uniform_and_independent():
+    draws = np.array(
+        [noise.uniform_pair(jax.random.key(0), (500, 1, 64), jnp.float32, s) for s in (0, 1)]
+    ).reshape(4, -1)
+    assert draws.min() > 0 and draws.max() < 1
+    assert all(stats.kstest(row, "uniform").pvalue > 1e-3 for row in draws)
+    correlations = np.corrcoef(np.concatenate([draws, np.roll(draws, 1, axis=1)])) - np.eye(8)
+    assert np.abs(correlations).max() < 4.5 / np.sqrt(draws.shape[1])
+
+
+@pytest.mark.parametrize("layer", LAYERS)
+def test_imports_point_one_way(layer):
+    root = Path(xyjax.__file__).parent
+    paths = [*root.glob(f"{layer}.py"), *root.glob(f"{layer}/**/*.py")]
+    assert paths
+    for path in paths:
+        for node in ast.walk(ast.parse(path.read_text(encoding="utf-8"))):
+            if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "xyjax":
+                used = node.module.split(".")[1:2] or [alias.name for alias in node.names]
+                assert all(LAYERS.index(name) <= LAYERS.index(layer) for name in used), path
+
+
+def test_imports_change_no_setting_and_chains_need_no_flow_library():
+    code = (
+        "import sys, jax; before = dict(jax.config.values); import xyjax; xyjax.monte_carlo;"
+        "assert not {'distrax', 'flax', 'matplotlib'} & set(sys.modules);"
+        "[getattr(xyjax, name) for name in xyjax.__all__];"
+        "assert all(jax.config.values[name] == value for name, value in before.items())"
+    )
+    subprocess.run([sys.executable, "-c", code], check=True)
