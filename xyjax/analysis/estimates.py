@@ -102,6 +102,8 @@ def diagnose_row(
         total = sums["weight"].sum()
         found["ess"] = float(total**2 / (binning.samples * sums["weight_squared"].sum()))
         found["pareto_k"] = weights.pareto_index(tally.largest[row])
+        if "lowest_ess" in sums:
+            found["lowest_ess"] = float(sums["lowest_ess"].sum() / total)
         if binning.population > 1:
             found["effective_populations"] = float(total**2 / (sums["weight"] ** 2).sum())
     if "accepted" in sums:

@@ -4,6 +4,7 @@ from collections.abc import Mapping
 
 MIN_EFFECTIVE_SAMPLES = 100
 MIN_EFFECTIVE_POPULATIONS = 10
+MIN_ESS_BEFORE_RESAMPLING = 0.15
 MAX_PARETO_INDEX = 0.7
 MAX_R_HAT = 1.05
 MIN_TARGET_SHARE = 0.25  # Of `ess`, for `ess_target`.
@@ -34,6 +35,8 @@ def problem(diagnostics: Mapping[str, float], samples: int, judge_weights: bool)
             f"the weights have a heavy tail "
             f"(Pareto index {diagnostics['pareto_k']:.2f}, above {MAX_PARETO_INDEX})"
         )
+    if not diagnostics.get("lowest_ess", 1) >= MIN_ESS_BEFORE_RESAMPLING:
+        return f"the ESS fell to {diagnostics['lowest_ess']:.2g} before a resampling"
     populations = diagnostics.get("effective_populations", MIN_EFFECTIVE_POPULATIONS)
     if not populations >= MIN_EFFECTIVE_POPULATIONS:
         return f"only {populations:.1f} effective populations, below {MIN_EFFECTIVE_POPULATIONS}"

@@ -38,7 +38,10 @@ def evolve(
     resample: bool = False,
     keep_fields: bool = False,
 ) -> dict[str, jax.Array]:
-    """Measurements and `log_weights` at each stop, `(stops, batch, ...)`."""
+    """Measurements and `log_weights` at each stop, `(stops, batch, ...)`.
+
+    Resampling evens out the weights, and would so hide a collapse. `lowest_ess` records it.
+    """
     model, dtype = kernel.model, route.protocol.dtype
     prior_key, key = jax.random.split(key)
     times = jnp.linspace(0, 1, len(route.protocol), dtype=dtype)
@@ -47,24 +50,27 @@ def evolve(
         (origin, *population), (stop, updates, key) = carry, inputs
 
         def step(index: jax.Array, moving: tuple) -> tuple:
-            before, state, log_weights = moving
+            before, state, log_weights, lowest = moving
             share = jnp.interp((index + 1).astype(dtype) / updates, times, route.protocol)
             after = protocols.between(origin, stop, share)
             log_weights -= work.switch(model, state, before, after)[1]
             update_key, resample_key = jax.random.split(jax.random.fold_in(key, index))
             if resample:
-                uneven = (jax.nn.softmax(log_weights) ** 2).sum() * batch * _RESAMPLE_BELOW > 1
+                ess = 1 / (batch * (jax.nn.softmax(log_weights) ** 2).sum())
+                lowest, uneven = jnp.minimum(lowest, ess), ess < _RESAMPLE_BELOW
                 state, log_weights = jax.lax.cond(
                     uneven, _resample, lambda _, *same: same, resample_key, state, log_weights
                 )
-            return after, work.relax(kernel, update_key, state, after), log_weights
+            return after, work.relax(kernel, update_key, state, after), log_weights, lowest
 
-        _, state, log_weights = jax.lax.fori_loop(0, updates, step, (origin, *population))
+        _, state, log_weights, lowest = jax.lax.fori_loop(0, updates, step, (origin, *population))
         components = merge_colours(model.lattice, state.colours)
         observed = chain.observe(model, components, stop, keep_fields)
-        return (stop, state, log_weights), observed | {"log_weights": log_weights + log_z}
+        if resample:
+            observed["lowest_ess"] = jnp.full(batch, lowest)
+        return (stop, state, log_weights, lowest), observed | {"log_weights": log_weights + log_z}
 
     state, log_z = work.start(model, prior_key, jnp.zeros(batch, dtype))
     prior = jax.tree.map(lambda value: jnp.asarray(value, dtype), model.prior_couplings())
     legs = (route.stops, route.updates, jax.random.split(key, len(route.updates)))
-    return jax.lax.scan(leg, (prior, state, jnp.zeros_like(log_z)), legs)[1]
+    return jax.lax.scan(leg, (prior, state, jnp.zeros_like(log_z), jnp.ones((), dtype)), legs)[1]

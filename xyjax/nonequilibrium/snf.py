@@ -11,14 +11,18 @@ import numpy as np
 
 from xyjax.flows.base import Params, Sampler
 from xyjax.mcmc import kernel
-from xyjax.mcmc.heatbath import Phi4HeatBath
-from xyjax.mcmc.kernel import Colours, State
+from xyjax.mcmc.heatbath import Phi4HeatBath, XYHeatBath
+from xyjax.mcmc.kernel import Colours, LocalKernel, State
 from xyjax.mcmc.metropolis import Metropolis
 from xyjax.models.base import Couplings
 from xyjax.models.measurements import site_sum
-from xyjax.models.spins import SpinModel
+from xyjax.models.phi4 import Phi4
+from xyjax.models.spins import XY, SpinModel
 from xyjax.nonequilibrium import protocols, work
 from xyjax.nonequilibrium.couplings import AffineCoupling, SplineCoupling
+
+
+_UPDATES: dict[type, type[LocalKernel]] = {XY: XYHeatBath, Phi4: Phi4HeatBath}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -92,7 +96,7 @@ class StochasticFlow(Sampler):
     ) -> tuple[State, jax.Array]:
         """The final state and the work, of the evolution or of its time reversal."""
         model, schedule = self.model, self._schedule()
-        update = (Metropolis if isinstance(model, SpinModel) else Phi4HeatBath)(model, backwards)
+        update = _UPDATES.get(type(model), Metropolis)(model, backwards)
 
         def step(state: State, inputs: tuple[Any, jax.Array]) -> tuple[State, jax.Array]:
             plan, key = inputs

@@ -83,7 +83,7 @@ def _admit(folder: Path, settings: Mapping[str, Any], overwrite: bool) -> None:
         return
     for name in _OWN_FILES:
         if (folder / name).exists():
-            raise ValueError(f"--out={folder} already holds a {name}: {advice}")
+            raise ValueError(f"--out={folder} already has a file {name}: {advice}")
     libraries = ("xyjax", "jax", "jaxlib", "flax", "optax", "numpy")
     config = {
         "format_version": atomic.FORMAT_VERSION,

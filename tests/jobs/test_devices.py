@@ -1,0 +1,127 @@
+import json
+import os
+import socket
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import chex
+import jax
+import numpy as np
+import pytest
+
+import xyjax
+from xyjax import devices
+from xyjax.storage import folders
+
+SCRIPT = Path(__file__).with_name("on_devices.py")
+
+
+def start(count, *words):
+    environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(count), "JAX_PLATFORMS": "cpu"}
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    return subprocess.Popen([sys.executable, *map(str, words)], env=environment, text=True, **pipes)
+
+
+def finish(process):
+    try:
+        shown, errors = process.communicate(timeout=300)
+    finally:
+        process.kill()
+    assert process.returncode == 0, errors
+    return shown
+
+
+def report(process):
+    count, found = json.loads(finish(process).splitlines()[-1])
+    return count, {name: np.array(values) for name, values in found.items()}
+
+
+def free_address():
+    with socket.socket() as listener:
+        listener.bind(("127.0.0.1", 0))
+        return f"127.0.0.1:{listener.getsockname()[1]}"
+
+
+@pytest.fixture(scope="module")
+def alone(tmp_path_factory):
+    found = report(start(1, SCRIPT, tmp_path_factory.mktemp("alone")))[1]
+    assert np.abs(found["params"]).max() > 1e-3
+    return found
+
+
+@pytest.mark.parametrize("count", [3, 4])
+def test_devices_give_the_same_samples_and_gradients(alone, count, tmp_path):
+    used, found = report(start(count, SCRIPT, tmp_path))
+    assert used == count
+    chex.assert_trees_all_close(found, alone, rtol=1e-6, atol=1e-5)
+
+
+def test_two_processes_give_the_same_and_one_writes(alone, tmp_path):
+    address = free_address()
+    first, second = (start(1, SCRIPT, tmp_path / str(i), address, i) for i in range(2))
+    used, found = report(first)
+    finish(second)
+    assert used == 2 and [path.name for path in tmp_path.iterdir()] == ["0"]
+    chex.assert_trees_all_close(found, alone, rtol=1e-6, atol=1e-5)
+
+
+def test_a_dead_process_ends_the_job_which_then_resumes(tmp_path):
+    line = f"mcmc --size=16 --temperatures=0.9 --samples=30000 --thin=25 --out={tmp_path}".split()
+    code = (
+        "from xyjax.storage import folders as f; f._CHECKPOINT_SECONDS = 0; import xyjax.__main__"
+    )
+    hosts = [f"--coordinator={free_address()}", "--processes=2"]
+    first, second = (start(1, "-c", code, *line, *hosts, f"--process_id={i}") for i in range(2))
+    while first.poll() is None and not (tmp_path / folders.SAMPLING_STATE).exists():
+        time.sleep(0.01)
+    second.kill()
+    second.communicate()
+    first.communicate(timeout=120)
+    assert first.returncode != 0 and (tmp_path / folders.SAMPLING_STATE).exists()
+    resumed = finish(start(2, "-m", "xyjax", *line))
+    assert str(xyjax.monte_carlo(xyjax.xy(16, 0.9), 30_000, thin=25)) in resumed
+
+
+def test_sharded_chains_do_not_communicate():
+    code = """
+import xyjax
+from xyjax import devices
+compiled, texts = devices.compiled, []
+def spy(function, static):
+    def call(*arguments):
+        texts.append(compiled(function, static).lower(*arguments).compile().as_text())
+        return compiled(function, static)(*arguments)
+    return call
+devices.compiled = spy
+xyjax.monte_carlo(xyjax.xy(4, 1.0), 128, chains=128, thin=1, warmup=0)
+print(*texts)
+"""
+    programs = finish(start(4, "-c", code))
+    assert "num_partitions=4" in programs and "while(" in programs
+    assert not any(
+        word in programs for word in ("all-reduce", "all-gather", "all-to-all", "collective-")
+    )
+
+
+def test_new_temperatures_and_counts_reuse_the_programs(caplog):
+    xyjax.monte_carlo(xyjax.xy(6, [0.7]), 2000)
+    with jax.log_compiles():
+        xyjax.monte_carlo(xyjax.xy(6, [0.5, 1.1, 3.0], coupling=2), 3333, seed=4)
+        assert "Compiling" not in caplog.text
+        xyjax.monte_carlo(xyjax.xy((6, 7), [0.7]), 10, thin=1, warmup=0)
+    assert "Compiling" in caplog.text
+
+
+def test_the_accelerator_path_gives_the_same_numbers(monkeypatch):
+    def job():
+        devices.compiled.cache_clear()
+        return xyjax.anneal(xyjax.xy(4, 1.5), 300, updates=10).samples["log_weights"]
+
+    in_turn = job()
+    monkeypatch.setattr(devices, "on_cpu", lambda: False)
+    at_once = job()
+    devices.compiled.cache_clear()
+    # Another order of rounding can flip a rare decision.
+    assert np.isclose(at_once, in_turn, atol=1e-3).mean() > 0.98
