@@ -7,6 +7,8 @@ from tests import reference
 
 # The suite makes about a thousand such comparisons, so four errors would fail by chance.
 TOLERANCE = 4.5
+# The command, with checkpoints from the first chunk, so that kills do not depend on the clock.
+EAGER_XYJAX = "import xyjax.storage.folders as f; f._CHECKPOINT_SECONDS = 0; import xyjax.__main__"
 
 
 def assert_agrees(estimate, truth, truth_error=0.0, precision=None):

@@ -18,11 +18,13 @@ if TYPE_CHECKING:
     from xyjax.jobs.sampling import sample
     from xyjax.jobs.training import train
     from xyjax.models.ensembles import phi4, spins, xy
+    from xyjax.report.results import Result
     from xyjax.storage.trained import load_model
 
 _HOMES = {
     "Output": "jobs.common",
     "Recipe": "jobs.recipes",
+    "Result": "report.results",
     "anneal": "jobs.annealing",
     "compare": "jobs.comparing",
     "load_model": "storage.trained",
@@ -39,6 +41,7 @@ _HOMES = {
 __all__ = [
     "Output",
     "Recipe",
+    "Result",
     "anneal",
     "compare",
     "load_model",

@@ -180,5 +180,6 @@ def test_help_and_the_manual_cover_each_flag(name, capsys):
 
 
 def test_help_imports_no_numerical_library():
-    code = "import sys; from xyjax.cli import main; main.execute(['--help']); assert 'numpy' not in sys.modules"
+    code = "import sys; from xyjax.cli import main; main.execute(['--help']);"
+    code += "assert 'numpy' not in sys.modules"
     assert "Usage" in subprocess.check_output([sys.executable, "-c", code], text=True)

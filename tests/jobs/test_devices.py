@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import xyjax
+from tests.checks import EAGER_XYJAX
 from xyjax import devices
 from xyjax.storage import folders
 
@@ -69,11 +70,10 @@ def test_two_processes_give_the_same_and_one_writes(alone, tmp_path):
 
 def test_a_dead_process_ends_the_job_which_then_resumes(tmp_path):
     line = f"mcmc --size=16 --temperatures=0.9 --samples=30000 --thin=25 --out={tmp_path}".split()
-    code = (
-        "from xyjax.storage import folders as f; f._CHECKPOINT_SECONDS = 0; import xyjax.__main__"
-    )
     hosts = [f"--coordinator={free_address()}", "--processes=2"]
-    first, second = (start(1, "-c", code, *line, *hosts, f"--process_id={i}") for i in range(2))
+    first, second = (
+        start(1, "-c", EAGER_XYJAX, *line, *hosts, f"--process_id={i}") for i in range(2)
+    )
     while first.poll() is None and not (tmp_path / folders.SAMPLING_STATE).exists():
         time.sleep(0.01)
     second.kill()

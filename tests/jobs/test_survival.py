@@ -12,6 +12,7 @@ import numpy as np
 import pytest
 
 import xyjax
+from tests.checks import EAGER_XYJAX
 from xyjax.jobs import collecting
 from xyjax.storage import folders
 from xyjax.training import loop
@@ -49,7 +50,7 @@ def interruptions(monkeypatch):
 
         for attempt in range(100):
             with monkeypatch.context() as patch:
-                # The last files must all be written in one attempt, so in the end the disk has room.
+                # The last files must all be written in one attempt, so at last there is room.
                 if attempt < 8:
                     patch.setattr(Path, "replace", fail_often)
                 try:
@@ -105,9 +106,7 @@ def test_a_killed_command_resumes(tmp_path):
             f"mcmc --size=16 --temperatures=0.9 --samples=30000 --thin=25 --out={tmp_path / name}"
         )
         pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE}
-        # Checkpoints come at once, so that the test does not depend on the machine's speed.
-        code = "from xyjax.storage import folders as f; f._CHECKPOINT_SECONDS = 0; import xyjax.__main__"
-        return subprocess.Popen([sys.executable, "-c", code, *line.split()], **pipes)
+        return subprocess.Popen([sys.executable, "-c", EAGER_XYJAX, *line.split()], **pipes)
 
     checkpoint, seen = tmp_path / "broken" / folders.SAMPLING_STATE, None
     for kill in (signal.SIGKILL, signal.SIGINT):

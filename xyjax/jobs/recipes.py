@@ -21,7 +21,7 @@ from xyjax.storage import trained as stored
 from xyjax.training import losses
 from xyjax.training.loop import Loss
 
-MAX_STEPS = 10_000_000
+MAX_STEPS = 1_000_000
 _MODELS = {Multiscale: SpinModel, CcCsf: SpinModel, Spectral: Phi4, StochasticFlow: Model}
 _ARCHITECTURE = {
     "width": (1, 1024),

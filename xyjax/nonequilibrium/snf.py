@@ -21,7 +21,6 @@ from xyjax.models.spins import XY, SpinModel
 from xyjax.nonequilibrium import protocols, work
 from xyjax.nonequilibrium.couplings import AffineCoupling, SplineCoupling
 
-
 _UPDATES: dict[type, type[LocalKernel]] = {XY: XYHeatBath, Phi4: Phi4HeatBath}
 
 

@@ -29,6 +29,9 @@ class TrainState(NamedTuple):
     slots: Any  # The feed's state for each micro-batch, along the first axis.
 
 
+Trainer = Callable[[TrainState, np.ndarray, int, int], tuple[TrainState, dict[str, np.ndarray]]]
+
+
 def make_optimizer(name: str, learning_rate: float, steps: int) -> optax.GradientTransformation:
     """`adam` with cosine decay, as in the thesis, or `soap` with a warm-up and linear decay."""
     if name == "adam":
@@ -48,7 +51,7 @@ def make_optimizer(name: str, learning_rate: float, steps: int) -> optax.Gradien
 
 def make_trainer(
     loss: Loss, feed: Feed, optimizer: optax.GradientTransformation, slots: int, shared: Any
-) -> Callable[[TrainState, np.ndarray, int, int], tuple[TrainState, dict[str, np.ndarray]]]:
+) -> Trainer:
     """A function of `(state, key data, first step, steps)` to a new state and the steps' metrics.
 
     It takes and returns host arrays. Each slot's stream depends on its number and the step alone,

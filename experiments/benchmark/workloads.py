@@ -1,0 +1,152 @@
+"""The pieces of work that are timed. Each goes through the interface that users call."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+import h5py
+import jax
+import numpy as np
+import optax
+
+import xyjax
+from experiments.benchmark.timing import Work
+from xyjax.flows.base import Flow
+from xyjax.jobs import common
+from xyjax.jobs.training import Training
+from xyjax.models.ensembles import Ensembles
+from xyjax.report.results import Result
+from xyjax.storage import user_files
+from xyjax.storage.trained import Trained
+from xyjax.training import loop, losses
+
+T_BKT = 0.8929
+
+
+def _sites(result: Result) -> float:
+    return float(result.table["samples"].sum() * np.prod(result.settings["size"]))
+
+
+def chains(ensembles: Ensembles, options: dict[str, Any]) -> Work:
+    """Warm-up counts as time, but not as work done. Short calls skip it, as they only compile."""
+
+    def work(samples: int) -> dict[str, float]:
+        short = {"warmup": 1, "thin": 1} if samples < 100 else {}
+        result = xyjax.monte_carlo(ensembles, samples, **options | short)
+        table, total = result.table, samples * len(ensembles)
+        taus = {
+            name.removeprefix("tau_int_"): v.mean()
+            for name, v in table.items()
+            if "tau_int_" in name
+        }
+        return {
+            "site sweeps": _sites(result) * table["thin"][0],
+            "clusters" if options.get("algorithm") == "wolff" else "sweeps": total
+            * table["thin"][0],
+            **{f"independent {name}": total / (2 * tau) for name, tau in taus.items()},
+        }
+
+    return work
+
+
+def _weighted(result: Result) -> dict[str, float]:
+    samples = result.table["samples"]
+    effective = (samples * result.table["ess"]).sum()
+    return {"sites": _sites(result), "samples": samples.sum(), "effective samples": effective}
+
+
+def _untrained(ensembles: Ensembles, recipe: xyjax.Recipe) -> Trained:
+    training = Training(ensembles, recipe)
+    return Trained(
+        training.sampler, training.first_params(), ensembles, np.ones(len(ensembles)), {}
+    )
+
+
+def sampling(
+    ensembles: Ensembles, recipe: xyjax.Recipe | None, correction: str | None = None
+) -> Work:
+    """From the shipped model, or one trained by `recipe`: with no steps, for its speed alone."""
+    model = recipe and (_untrained if recipe.steps == 0 else xyjax.train)(ensembles, recipe)
+    return lambda count: _weighted(
+        xyjax.sample(ensembles, count, checkpoint=model, correction=correction)
+    )
+
+
+def annealing(ensembles: Ensembles, options: dict[str, Any]) -> Work:
+    def work(count: int) -> dict[str, float]:
+        result = xyjax.anneal(ensembles, count, **options)
+        return _weighted(result) | {
+            "site sweeps": _sites(result) * options["updates"] / len(ensembles)
+        }
+
+    return work
+
+
+def training(ensembles: Ensembles, recipe: xyjax.Recipe) -> Work:
+    job = Training(ensembles, recipe)
+    run, state = job.trainer(), job.first_state(common.NO_OUTPUT)
+    sites = job.settings["batch_size"] * ensembles.model.lattice.volume
+
+    def work(steps: int) -> dict[str, float]:
+        moved = state
+        for first in range(0, steps, loop.CHUNK_STEPS):
+            count = min(loop.CHUNK_STEPS, steps - first)
+            moved, _ = run(moved, common.key_data(0, "training"), first, count)
+        return {"steps": steps, "sites": steps * sites}
+
+    return work
+
+
+def bare_flow(kind: type[Flow], task: str) -> Work:
+    """One jitted Adam step, or one batch of samples: the same harness for a peer and for ours."""
+    ensembles, key, optimizer = xyjax.xy(16), jax.random.key(0), optax.adam(2e-4)
+    flow = kind(ensembles.model)
+    params = jax.jit(flow.init)(key)
+    angles = jax.random.uniform(key, (64, 16, 16), minval=-np.pi, maxval=np.pi)
+    batch = losses.Batch(ensembles.couplings_at(np.arange(64) // 2), angles)
+
+    def step(params: Any, state: Any, batch: losses.Batch) -> Any:
+        if task == "sampling":
+            return flow.sample_and_log_prob(params, key, batch.couplings)
+        gradient = jax.grad(lambda p: losses.forward_kl(flow, p, key, batch)[0])(params)
+        updates, state = optimizer.update(gradient, state)
+        return optax.apply_updates(params, updates), state
+
+    compiled, state = jax.jit(step), optimizer.init(params)
+
+    def work(calls: int) -> dict[str, float]:
+        for _ in range(calls):
+            jax.block_until_ready(compiled(params, state, batch))
+        return {"samples": 64 * calls}
+
+    return work
+
+
+def files(operation: str) -> Work:
+    """Writing a run with its configurations, measuring, comparing, or reading a user's file."""
+    scratch, ensembles = tempfile.TemporaryDirectory(), xyjax.xy(16, T_BKT)
+    angles = np.random.default_rng(0).uniform(-np.pi, np.pi, (1, 20_000, 16, 16)).astype(np.float32)
+    path = Path(scratch.name) / f"angles.{operation.removeprefix('read ')}"
+    if path.suffix == ".npy":
+        np.save(path, angles)
+    elif path.suffix == ".csv":
+        np.savetxt(path, angles.reshape(-1, 256), fmt="%.6f", delimiter=",")
+    elif path.suffix == ".h5":
+        with h5py.File(path, "w") as file:
+            file["angles"] = angles
+    measured = xyjax.measure(ensembles, angles) if operation == "compare" else None
+
+    def work(repeats: int) -> dict[str, float]:
+        for _ in range(repeats):
+            if operation.startswith("read"):
+                user_files.read_configurations(path, user_files.Reading())
+            elif measured:
+                xyjax.compare(measured, measured)
+            else:
+                saved = xyjax.Output(scratch.name, overwrite=True, save_samples=True)
+                xyjax.measure(
+                    ensembles, angles, output=saved if operation == "write" else common.NO_OUTPUT
+                )
+        return {"sites": repeats * angles.size}
+
+    return work

@@ -1,0 +1,64 @@
+"""How a training job's batch is cut into micro-batches, and what fills them."""
+
+from typing import Any
+
+import jax
+import numpy as np
+
+from xyjax.jobs import common
+from xyjax.jobs.chains import ChainStream
+from xyjax.jobs.common import Output
+from xyjax.mcmc import algorithms, kernel
+from xyjax.models.ensembles import MAX_ROWS, Ensembles
+from xyjax.models.phi4 import Phi4
+from xyjax.training.batches import ChainFeed, Feed, TableFeed
+from xyjax.training.losses import GROUP, Batch
+
+# A range is trained at this many points, so that the model holds between the user's own.
+_TRAINING_POINTS = 128
+
+
+class Feeding:
+    def __init__(
+        self, ensembles: Ensembles, batch_size: int, data: np.ndarray | None, uses_chains: bool
+    ) -> None:
+        model, self._uses_chains = ensembles.model, uses_chains
+        # At least two micro-batches, so that a second core has work; the batch grows to fill them.
+        largest = int(np.clip(2**14 // model.lattice.volume, 16, 64))
+        self.slots = max(-(-batch_size // largest), min(2, -(-batch_size // GROUP)))
+        self.slot_size = -(-batch_size // (self.slots * GROUP)) * GROUP
+        # Groups of chains come in whole batches, as many as it takes to cover a range.
+        groups = self.slots * self.slot_size // GROUP
+        self._groups = groups * (-(-_TRAINING_POINTS // groups) if np.ptp(ensembles.axis) else 1)
+        self._grid = ensembles.refined(min(self._groups, MAX_ROWS))
+        self.chains = GROUP * self._groups * uses_chains
+        self.feed: Feed = TableFeed(self.slot_size)
+        self.shared = Batch((self._grid if data is None else ensembles).couplings, data)
+        if uses_chains:
+            self.feed = ChainFeed(
+                algorithms.make_kernel(model), 1 if isinstance(model, Phi4) else 2
+            )
+
+    def warm_slots(self, seed: int, output: Output) -> Any:
+        """Equilibrated chains and their couplings, `(slots, reservoirs, ..., slot size)`."""
+        if not self._uses_chains:
+            return ()
+        grid = self._grid
+        per_row = GROUP * -(-self._groups // len(grid))
+        stream = ChainStream(grid, per_row, chains=per_row, seed=seed, purpose="feed")
+        warm = stream.chains_in(stream.start(output))
+        # Interleaving gives each micro-batch temperatures from all over the range.
+        groups = np.arange(self._groups).reshape(self.slot_size // GROUP, -1, self.slots).T
+        groups = groups * (len(grid) * per_row // GROUP) // self._groups
+        lanes = (GROUP * groups[..., None] + np.arange(GROUP)).reshape(*groups.shape[:2], -1)
+        rows, within = divmod(lanes, per_row)
+        state = jax.tree.map(lambda v: np.moveaxis(stream.by_row(v)[rows, within], 2, -1), warm)
+        return state, grid.couplings_at(rows)
+
+    def slot_template(self) -> Any:
+        """The structure of `warm_slots`, for a checkpoint to fill."""
+        if not self._uses_chains:
+            return ()
+        model = self._grid.model
+        fields = jax.ShapeDtypeStruct((1, *model.lattice.shape), common.float_dtype())
+        return jax.eval_shape(lambda x: kernel.init_state(model, x), fields), self._grid.couplings
