@@ -36,6 +36,7 @@ def wrap(angle: jax.Array) -> jax.Array:
     return _into_range(angle - 2 * np.pi * jnp.floor(angle / (2 * np.pi) + 0.5))
 
 
+@jax.jit
 def cos_sin(angle: jax.Array) -> Vector:
     """The unit vector at `angle`."""
     if angle.dtype != jnp.float32:
@@ -45,6 +46,7 @@ def cos_sin(angle: jax.Array) -> Vector:
     return 1 - 2 * sine * sine, 2 * sine * polynomial(_COSINE, half * half)
 
 
+@jax.jit
 def arctan2(y: jax.Array, x: jax.Array) -> jax.Array:
     """The angle in [-π, π) of a vector that is not zero."""
     if x.dtype != jnp.float32:

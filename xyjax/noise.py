@@ -5,6 +5,7 @@ same Threefry-2x32 cipher (Salmon et al., SC11), unrolled, with both words kept,
 rounds from which its authors find it Crush-resistant.
 """
 
+import functools
 import math
 
 import jax
@@ -18,6 +19,7 @@ _KEY_PARITY = np.uint32(0x1BD11BDA)
 Words = tuple[jax.Array, jax.Array]
 
 
+@functools.partial(jax.jit, static_argnames="rounds")  # Traced once, however often it is used.
 def threefry(key: Words, counter: Words, rounds: int = 13) -> Words:
     """Enciphers pairs of 32-bit words."""
     schedule = (*key, key[0] ^ key[1] ^ _KEY_PARITY)

@@ -19,14 +19,19 @@ _NOT_SETTINGS = ("overwrite", "progress", *flags.HOSTS)
 
 
 def _output(name: str, given: Given, arguments: list[str]) -> Output:
-    """Without --out, the same command finds the same folder, and so resumes."""
-    settings = {flag: value for flag, value in given.items() if flag not in _NOT_SETTINGS}
-    code = hashlib.sha256(json.dumps([settings, arguments], sort_keys=True).encode()).hexdigest()
+    """Without --out, the same command on the same files finds its folder again, and resumes."""
+    named = [*arguments, *pick(given, "checkpoint", "data").values()]
+    sources = [Path(source).expanduser().resolve() for source in named]
+    files = [path / folders.CONFIG if path.is_dir() else path for path in sources]
+    identity = [
+        {flag: value for flag, value in given.items() if flag not in _NOT_SETTINGS},
+        [(str(file), file.stat().st_mtime_ns) for file in files if file.exists()],
+    ]
+    code = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
     folder = Path(given.get("out") or f"runs/{name}-{code[:8]}").expanduser()
-    for source in [*arguments, *pick(given, "checkpoint", "data").values()]:
-        path = Path(source).expanduser().resolve()
-        home = path.parent if path.name in (folders.SAMPLES, folders.MODEL) else path
-        if home in (folder.resolve(), folder.resolve() / folders.CHAINS):
+    for file in files:
+        is_of_a_run = file.name in (folders.CONFIG, folders.SAMPLES, folders.MODEL)
+        if is_of_a_run and file.parent in (folder.resolve(), folder.resolve() / folders.CHAINS):
             raise ValueError(f"--out={folder} holds this command's input: choose another folder.")
     return Output(
         folder, progress=given.get("progress", True), **pick(given, "overwrite", "save_samples")

@@ -41,7 +41,7 @@ class _Network(nn.Module):
 
         def weights(name: str, scale: float, *shape: int) -> jax.Array:
             initializer = nn.initializers.normal(scale / np.sqrt(shape[-1]))
-            return self.param(name, initializer, shape).astype(features.dtype)
+            return jnp.asarray(self.param(name, initializer, shape), features.dtype)
 
         def apply(matrix: jax.Array, columns: jax.Array) -> jax.Array:
             # A GPU's default TF32 would make the density depend on the batch's shape.
