@@ -14,7 +14,6 @@ from typing import Any, NamedTuple
 import jax
 
 from xyjax import devices
-from xyjax.cli import runtime
 
 # Does about so many units of work, and gives the amounts done by name, such as `samples`.
 Work = Callable[[int], dict[str, float]]
@@ -42,7 +41,6 @@ def _time_here(
     prepare: Callable[..., Work], arguments: tuple, small: int, large: int, cores: int
 ) -> Timing:
     _pin(cores)
-    runtime.keep_freed_memory()
     jax.config.update("jax_enable_compilation_cache", False)
     # CPU time ignores other jobs on the core, but cannot see waiting for a device or a core.
     clock = time.process_time if cores == 1 and devices.on_cpu() else time.perf_counter

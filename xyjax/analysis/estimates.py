@@ -45,7 +45,6 @@ def jackknife(
     estimates = {}
     for name, value in function(totals).items():
         error = np.sqrt(autocorrelation.variance_of_sum(without[name] - value, correlated))
-        error = np.maximum(error, _ROUNDING * np.abs(value))
         estimates[name] = Estimate(np.where(np.isfinite(error), value, np.nan)[()], error)
     return estimates
 
@@ -73,7 +72,16 @@ def estimate_row(
             values |= {"log_z": log_z, **model.thermodynamics(log_z, means, parameters)}
         return values
 
-    return jackknife(derived, {n: v[row] for n, v in tally.sums.items()}, binning.correlated)
+    found = jackknife(derived, {n: v[row] for n, v in tally.sums.items()}, binning.correlated)
+    sizes = {name: np.abs(value) for name, (value, _) in found.items()}
+    if with_log_z:
+        # The ground state's part of ln Z is in float64; float32 holds a few units per site.
+        share = 4 * model.lattice.volume / sizes["log_z"]
+        sizes |= {name: sizes[name] * share for name in ("log_z", "free_energy")}
+    return {
+        name: Estimate(value, np.maximum(error, _ROUNDING * sizes[name]))
+        for name, (value, error) in found.items()
+    }
 
 
 @np.errstate(all="ignore")

@@ -85,7 +85,7 @@ def _mcmc(given: Given, output: Output) -> list[Any]:
 
 def _train(given: Given, output: Output) -> list[Any]:
     ensembles, options = _training(given)
-    trained = xyjax.train(ensembles, output=output, **options)
+    trained = xyjax.train(ensembles, output=output, **options, **pick(given, "samples"))
     rows = [(f"{x:.5g}", f"{ess:.3g}") for x, ess in zip(*trained.validation.values(), strict=True)]
     return [f"{results.title(trained.settings)}\n{results.render(list(trained.validation), rows)}"]
 

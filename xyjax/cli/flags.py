@@ -20,7 +20,11 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "coupling": (_REAL, "J. Default 1."),
     "kappa": (_TEXT, "φ⁴'s hopping parameter, as values and ranges. Default 0.2."),
     "lam": (_REAL, "φ⁴'s quartic coupling λ. Default 0.022."),
-    "samples": (_WHOLE, "For each temperature, over all chains. Default 10000; 2048 for anneal."),
+    "samples": (
+        _WHOLE,
+        "For each temperature, over all chains. Default 10000; 2048 for anneal. For train, "
+        "those that check the model.",
+    ),
     "seed": (_WHOLE, "Default 0. The same seed and settings give the same numbers."),
     "algorithm": (
         _TEXT,
@@ -124,7 +128,7 @@ COMMANDS = {
     "train": Command(
         "Train one flow for a range of temperatures or couplings.",
         "--size=12 --temperatures=0.5:1.5:21 --out=runs/l12",
-        (*ENSEMBLE, "seed", *_TRAINING, *_FOLDER, *HOSTS),
+        (*ENSEMBLE, "samples", "seed", *_TRAINING, *_FOLDER, *HOSTS),
     ),
     "sample": Command(
         "Sample a trained or shipped flow, with exact weights and ln Z.",
@@ -139,13 +143,13 @@ COMMANDS = {
     "measure": Command(
         "Measure the observables of stored configurations, your own too.",
         "angles.npy --temperatures=0.9",
-        (*ENSEMBLE, *READING, "save_samples", *_FOLDER),
+        (*ENSEMBLE, *READING, "seed", "save_samples", *_FOLDER),
         ("FILE",),
     ),
     "compare": Command(
         "Give the EMD, percent overlap and L2 error between two runs or files.",
         "runs/first runs/first/mcmc",
-        (*ENSEMBLE, *READING, *_FOLDER),
+        (*ENSEMBLE, *READING, "seed", *_FOLDER),
         ("A", "B"),
     ),
 }

@@ -17,8 +17,8 @@ _HEARTBEAT_SECONDS = 30
 def keep_freed_memory() -> None:
     """XLA frees its large temporaries after every call, and faulting them back in costs 30%."""
     if platform.libc_ver()[0] == "glibc":
-        for option in (_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD):
-            ctypes.CDLL(None).mallopt(option, 2**25 if option == _M_MMAP_THRESHOLD else 2**28)
+        ctypes.CDLL(None).mallopt(_M_TRIM_THRESHOLD, 2**28)
+        ctypes.CDLL(None).mallopt(_M_MMAP_THRESHOLD, 2**25)
 
 
 def cache_compilations() -> None:

@@ -114,13 +114,12 @@ class ChainStream(Stream):
         self, state: State, steps: int, thin: int, tuning: bool = False, keep_fields: bool = False
     ) -> tuple[State, Chunk]:
         """At most `steps` steps, and fewer if that many would take long."""
-        volume = self.ensembles.model.lattice.volume
-        # The buffers' size depends on the lattice alone, so other runs reuse the program.
-        capacity = int(np.clip(2**23 // (self._width * volume), 1, 256 if devices.on_cpu() else 16))
-        steps = min(steps, max(1, 16 * capacity // thin))
+        sites = self._width * self.ensembles.model.lattice.volume
+        # The buffers' size does not depend on the request, so other runs reuse the program.
+        capacity = 256 if devices.on_cpu() else 16
         if keep_fields:
-            capacity = max(1, min(capacity, 2**24 // (self._blocks * self._width * volume)))
-        steps = min(steps, capacity)
+            capacity = int(np.clip(2**24 // (self._blocks * sites), 1, capacity))
+        steps = min(steps, capacity, max(1, 2**26 // (sites * thin)))
         static = (self.kernel, capacity, tuning, keep_fields)
         shared = (self._key, np.uint32(state["sweeps"]), np.int32(thin), np.int32(steps))
         chains, series = self._map(_run_block, static, shared, self.chains_in(state))
@@ -155,10 +154,13 @@ class ChainStream(Stream):
             least = _PILOT_STEPS // 2 if self._warmup is None else self._warmup
             while state["sweeps"] < least:
                 state, _ = self._run(state, int(least - state["sweeps"]), 1, tuning)
+            # Chains that need more warm-up than their own length fail on R̂ in any case.
+            length = self.binning.steps * self._thin if self._thin else np.inf
             stride, tau = 1, 0.5
             while self._warmup is None or self._thin is None:
                 state, tau = self._pilot(state, stride, tuning)
-                if stride * _PILOT_STEPS >= _SETTLED * tau or stride == _MOST_PILOT_THIN:
+                enough = min(_SETTLED * tau, length / 2)
+                if stride * _PILOT_STEPS >= enough or stride == _MOST_PILOT_THIN:
                     break
                 stride *= 2
         # Thin until R̂ and the effective count clear their thresholds, but not past independence.

@@ -27,6 +27,13 @@ class _Side(NamedTuple):
         return "kappa" if "kappa" in self.described else "temperature"
 
     @property
+    def theory(self) -> dict[str, object]:
+        """What two sides must share, by flag."""
+        known = self.described
+        size = "x".join(map(str, known["size"]))
+        return {"model": known["model"], "size": size, "lam": known.get("lam", [None])[0]}
+
+    @property
     def coupling(self) -> float:
         return float(self.described.get("coupling", [1.0])[0])
 
@@ -115,10 +122,9 @@ def _distances(sides: list[dict[str, Weighted]], scale: float) -> dict[str, floa
 def compare(first: Result | str | Path, second: Result | str | Path) -> Comparison:
     """Compares two results or run folders at the temperatures that they share, in units of J."""
     sides = a, b = _open(first), _open(second)
-    for name in ("model", "size", "lam"):
-        one, other = (np.ravel(side.described.get(name, "")).tolist() for side in sides)
-        if (one != other) if name != "lam" else (one[0] != other[0]):
-            raise ValueError(f"The two runs differ in --{name}: {one[:3]} and {other[:3]}.")
+    for name, one in a.theory.items():
+        if one != b.theory[name]:
+            raise ValueError(f"The two runs differ in --{name}: {one} and {b.theory[name]}.")
     matches = np.isclose(a.axis[:, None], b.axis, rtol=1e-5)
     rows = np.flatnonzero(matches.any(axis=1))
     if not len(rows):

@@ -34,7 +34,9 @@ class Training:
         data: np.ndarray | None = None,
         checkpoint: sampling.Checkpoint | None = None,
         seed: int = 0,
+        samples: int | None = None,
     ) -> None:
+        self._samples = None if samples is None else common.whole("samples", samples, 1, 10**6)
         self.ensembles, self._seed, lattice = (
             ensembles,
             common.check_seed(seed),
@@ -78,6 +80,7 @@ class Training:
             "data": None if data is None else stored.digest(data),
             "checkpoint": self._start and self._start.digest,
             "seed": self._seed,
+            "samples": self._samples,
         }
 
     def first_params(self) -> Any:
@@ -144,7 +147,7 @@ class Training:
             min(2 * len(np.unique(self.ensembles.axis)) - 1, _VALIDATION_POINTS)
         )
         ess_target = validation.measure_ess_target(
-            self.sampler, params, checked, seed=self._seed, output=output
+            self.sampler, params, checked, self._samples, self._seed, output
         )
         trained = Trained(self.sampler, params, checked, ess_target, self.settings)
         if folder := output.writable():
@@ -178,14 +181,16 @@ def train(
     *,
     data: np.ndarray | None = None,
     checkpoint: sampling.Checkpoint | None = None,
+    samples: int | None = None,
     seed: int = 0,
     output: Output = NO_OUTPUT,
 ) -> Trained:
     """Trains one model for the whole range of `ensembles`.
 
     Forward KL learns from `data`, `(rows, samples, *shape)`, or else from chains that it runs
-    itself. `checkpoint` is a model to start from, which may be of a smaller lattice.
+    itself. `checkpoint` is a model to start from, which may be of a smaller lattice. `samples` for
+    each row then measure `ess_target`.
     """
-    training = Training(ensembles, recipe, data, checkpoint, seed)
+    training = Training(ensembles, recipe, data, checkpoint, seed, samples)
     with output.claim(training.settings):
         return training.execute(output)

@@ -14,6 +14,9 @@ from xyjax.jobs.common import NO_OUTPUT, Output
 from xyjax.models.ensembles import Ensembles
 
 
+_FEWEST = 256
+
+
 def _weigh_block(sampler: Sampler, shared: Any, block: Any) -> jax.Array:
     (params, key), (number, couplings, fields) = shared, block
     return sampler.log_weight(params, common.block_key(key, number, number), fields, couplings)
@@ -30,8 +33,8 @@ def measure_ess_target(
     """1/(⟨w⟩⟨1/w⟩) for each row, over fresh chains."""
     lattice, rows = ensembles.model.lattice, len(ensembles)
     if samples is None:
-        samples = int(np.clip(2**23 // (rows * lattice.volume), 256, 4096))
-    stream = ChainStream(ensembles, samples, seed=seed, purpose="validation")
+        samples = int(np.clip(2**23 // (rows * lattice.volume), _FEWEST, 4096))
+    stream = ChainStream(ensembles, max(samples, _FEWEST), seed=seed, purpose="validation")
     width, chains = common.block_width(lattice.volume, 2**14), stream.binning.chains
     state, step, blocks, parts = stream.start(NO_OUTPUT), 0, 0, []
     with output.bar("Validating", stream.binning.steps) as report:

@@ -80,7 +80,7 @@ class FileStore:
             self._offsets = {name: file[name].id.get_offset() for name in columns}
 
     def _create(self, constants: Mapping[str, np.ndarray], attributes: Mapping[str, Any]) -> None:
-        with h5py.File(self._partial, "w", locking=False) as file:
+        with atomic.writing(self._path), h5py.File(self._partial, "w", locking=False) as file:
             file.attrs.update({"format_version": atomic.FORMAT_VERSION, **attributes})
             file.update(constants)
             for name, (shape, dtype) in self._columns.items():
@@ -90,7 +90,7 @@ class FileStore:
 
     def write(self, start: int, values: Mapping[str, np.ndarray]) -> None:
         """Stores arrays `(rows, count, ...)` from sample `start`."""
-        with self._partial.open("r+b") as file:
+        with atomic.writing(self._path), self._partial.open("r+b") as file:
             for name, (shape, dtype) in self._columns.items():
                 sample_bytes = math.prod(shape[2:]) * dtype.itemsize
                 for row, part in enumerate(values[name]):
@@ -98,7 +98,7 @@ class FileStore:
                     file.write(np.ascontiguousarray(part, dtype).data)
 
     def flush(self) -> None:
-        with self._partial.open("r+b") as file:
+        with atomic.writing(self._path), self._partial.open("r+b") as file:
             os.fsync(file.fileno())
 
     def finish(self) -> None:
