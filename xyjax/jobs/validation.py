@@ -13,7 +13,6 @@ from xyjax.jobs.chains import ChainStream
 from xyjax.jobs.common import NO_OUTPUT, Output
 from xyjax.models.ensembles import Ensembles
 
-
 _FEWEST = 256
 
 
