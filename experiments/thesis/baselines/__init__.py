@@ -1,0 +1,1 @@
+"""The two generative models that the thesis compares with. Neither has a density."""
