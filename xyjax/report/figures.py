@@ -80,7 +80,7 @@ def draw_result(
     order, method = np.argsort(x), "flow" if chains else None
     for axes, name in zip(panels, names + extras, strict=False):
         if name == "ess":
-            for column, style in (("ess", "o"), ("ess_target", "-")):
+            for column, style in (("ess", "o"), ("ess_target", "-_")):
                 if column in table:
                     axes.plot(x[order], table[column][order], style, markersize=3.5, label=column)
             axes.set_ylim(0, 1.05)
