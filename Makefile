@@ -21,8 +21,8 @@ benchmark: .venv/has-benchmark
 gpu: .venv/has-cuda .venv/has-test .venv/has-benchmark
 	$(BIN)/python -c "import jax; print(jax.devices('gpu'))"
 	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/python -m pytest
-	$(BIN)/python -m experiments.benchmark --sections=weights,kernels,flows,losses \
-		--scale=200 --chains=8192 --out=runs/benchmark-gpu
+	XLA_PYTHON_CLIENT_PREALLOCATE=false $(BIN)/python -m experiments.benchmark \
+		--sections=weights,kernels,flows,losses --scale=200 --chains=8192 --out=runs/benchmark-gpu
 
 .venv/has-xyjax: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -1,16 +1,15 @@
 """A user's own Hamiltonian: the generalized XY model, with bonds -Δ cos δ - (1 - Δ) cos 2δ."""
 
 import jax
+import jax.numpy as jnp
 
 import xyjax
-from xyjax import circle
 
 DELTA = 0.6
 
 
 def bond(difference: jax.Array) -> jax.Array:
-    cosine, sine = circle.cos_sin(difference)  # As jnp.cos and jnp.sin, but faster on a CPU.
-    return -DELTA * cosine - (1 - DELTA) * (cosine**2 - sine**2)
+    return -DELTA * jnp.cos(difference) - (1 - DELTA) * jnp.cos(2 * difference)
 
 
 def main(steps: int = 1500) -> tuple[xyjax.Result, xyjax.Result]:

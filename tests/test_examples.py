@@ -10,7 +10,6 @@ import xyjax
 from examples import nematic
 from tests import reference
 from tests.checks import assert_agrees
-from xyjax import circle
 
 ROOT = Path(__file__).parent.parent
 
@@ -44,7 +43,7 @@ def test_the_nematic_example_agrees_between_metropolis_and_its_flow():
 
 
 def chiral(delta):
-    return nematic.bond(delta) + 0.3 * circle.cos_sin(delta)[1]
+    return nematic.bond(delta) + 0.3 * jnp.sin(delta)
 
 
 @pytest.mark.parametrize(("bond", "sites"), [(nematic.bond, 16), (chiral, 9)])

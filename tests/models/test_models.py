@@ -6,6 +6,7 @@ import pytest
 
 import xyjax
 from xyjax.lattice import Lattice
+from xyjax.models.harmonics import accelerated
 from xyjax.models.spins import XY, SpinCouplings
 
 SHAPES = [(7,), (2, 2), (6, 3), (4, 3, 2)]
@@ -79,6 +80,15 @@ def test_a_users_xy_bond_measures_as_the_xy_model():
     own = xyjax.measure(xyjax.spins(4, 0.9, bond=lambda d: -jnp.cos(d)), x).table
     for name in ("energy", "helicity_modulus", "vortex_density", "specific_heat"):
         np.testing.assert_allclose(own[name], built_in[name], rtol=1e-4)
+
+
+def test_only_a_sum_of_few_harmonics_is_replaced_by_its_series():
+    angles = jnp.linspace(-7, 7, 1001)
+    for energy in (lambda d: 0.3 - jnp.cos(d) + 0.01 * jnp.sin(6 * d + 1), jnp.zeros_like):
+        assert accelerated(energy) is not energy
+        chex.assert_trees_all_close(accelerated(energy)(angles), energy(angles), atol=5e-6)
+    for energy in (lambda d: jnp.abs(jnp.sin(d)), lambda d: jnp.cos(d) + 1e-4 * jnp.cos(9 * d)):
+        assert accelerated(energy) is energy
 
 
 def test_small_angles_keep_their_energy_in_float32():

@@ -2,7 +2,7 @@
 
 import dataclasses
 import functools
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
@@ -11,10 +11,11 @@ import numpy as np
 from xyjax import circle
 from xyjax.fusion import once
 from xyjax.models.base import Components
+from xyjax.models.harmonics import Energy, accelerated, tabulate
 from xyjax.models.measurements import forward_neighbours, site_sum
 from xyjax.models.spins import SpinCouplings, SpinModel
 
-Energy = Callable[[jax.Array], jax.Array]
+_GRID = np.linspace(0, 2 * np.pi, 120, endpoint=False)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,16 +31,26 @@ class CustomSpins(SpinModel):
     name = "custom"
 
     def __post_init__(self) -> None:
-        for name, function in (("bond", self.bond), ("onsite", self._onsite)):
-            values = _tabulate(function)
+        for name, function in zip(("bond", "onsite"), self._given, strict=True):
+            values = tabulate(function, _GRID)
             if values.shape != _GRID.shape or not np.isfinite(values).all():
                 raise ValueError(f"{name} must give one finite energy for each angle.")
-            shifted = _tabulate(function, 2 * np.pi)
-            if not np.allclose(values, shifted, atol=1e-3 * np.ptp(values) + 1e-6):
+            # Off the grid, where a step in the energy is unlikely to fall.
+            first, second = (tabulate(function, _GRID + 0.1 + turn) for turn in (0, 2 * np.pi))
+            if not np.allclose(first, second, atol=1e-3 * np.ptp(values) + 1e-6):
                 raise ValueError(f"{name} must be periodic in 2π.")
 
-    def _onsite(self, angles: jax.Array) -> jax.Array:
-        return jnp.zeros_like(angles) if self.onsite is None else self.onsite(angles)
+    @property
+    def _given(self) -> tuple[Energy, Energy]:
+        return self.bond, self.onsite or jnp.zeros_like
+
+    @functools.cached_property
+    def _bond(self) -> Energy:
+        return accelerated(self._given[0])
+
+    @functools.cached_property
+    def _onsite(self) -> Energy:
+        return accelerated(self._given[1])
 
     @property
     def is_isotropic(self) -> bool:
@@ -48,12 +59,12 @@ class CustomSpins(SpinModel):
     @property
     def fingerprint(self) -> list[float]:
         """Values that tell this Hamiltonian from another, as files hold no code."""
-        return [float(v) for f in (self.bond, self._onsite) for v in _tabulate(f, 0.1)[::8]]
+        return [float(v) for f in self._given for v in tabulate(f, _GRID[::8] + 0.1)]
 
     @functools.cached_property
     def _best_order(self) -> tuple[float, float, float]:
         """The best energy per site with one angle on each sublattice, and the two angles."""
-        bond, onsite = _tabulate(self.bond), _tabulate(self._onsite)
+        bond, onsite = (tabulate(f, _GRID).astype(np.float64) for f in self._given)
         even, odd = np.indices((len(_GRID), len(_GRID)))
         energy = self.lattice.dimensions * (bond[even - odd] + bond[odd - even])
         energy = (energy + onsite[even] + onsite[odd]) / 2
@@ -76,13 +87,13 @@ class CustomSpins(SpinModel):
         return [components[0] - ahead for (ahead,) in forward_neighbours(self.lattice, components)]
 
     def excitation(self, components: Components) -> jax.Array:
-        bonds = sum(self.bond(difference) for difference in self._differences(components))
+        bonds = sum(self._bond(difference) for difference in self._differences(components))
         return site_sum(bonds + self._onsite(components[0]) - self.ground_energy)
 
     def twist_response(
         self, components: Components, excitation: jax.Array
     ) -> tuple[jax.Array, list[jax.Array]]:
-        slope = jax.grad(lambda difference: self.bond(difference).sum())
+        slope = jax.grad(lambda difference: self._bond(difference).sum())
         slopes, curvatures = zip(
             *(jax.jvp(slope, (d,), (jnp.ones_like(d),)) for d in self._differences(components)),
             strict=True,
@@ -95,18 +106,10 @@ class CustomSpins(SpinModel):
         axes = self.lattice.dimensions
         energy = self._onsite(values)
         for ahead, behind in zip(neighbours[:axes], neighbours[axes:], strict=True):
-            energy += self.bond(values - ahead) + self.bond(behind - values)
+            energy += self._bond(values - ahead) + self._bond(behind - values)
         return energy * couplings.beta
 
     def ground_state(self, key: jax.Array, couplings: SpinCouplings) -> jax.Array:
         beta = jnp.asarray(couplings.beta)
         angles = np.array(self._best_order[1:])[self.lattice.coordinates.sum(axis=1) % 2]
         return self.lattice.from_columns(jnp.zeros_like(beta) + angles[:, None].astype(beta.dtype))
-
-
-_GRID = np.linspace(0, 2 * np.pi, 120, endpoint=False)
-
-
-def _tabulate(function: Energy, shift: float = 0.0) -> np.ndarray:
-    with jax.ensure_compile_time_eval():
-        return np.asarray(function(jnp.asarray(_GRID + shift)), np.float64)

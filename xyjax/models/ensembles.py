@@ -9,7 +9,8 @@ from numpy.typing import ArrayLike
 
 from xyjax.lattice import Lattice
 from xyjax.models.base import Couplings, Model
-from xyjax.models.custom import CustomSpins, Energy
+from xyjax.models.custom import CustomSpins
+from xyjax.models.harmonics import Energy
 from xyjax.models.phi4 import Phi4
 from xyjax.models.spins import XY
 
