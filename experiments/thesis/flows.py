@@ -38,7 +38,7 @@ _TUNED: dict[tuple[str, int], dict[str, Any]] = {
         **{"alpha": 0.0, "regularizer": THESIS_REGULARIZER / 7},
     },
 }
-_QUICK = {"steps": 60, "batch_size": 16, "learning_rate": 2e-2, "optimizer": "adam", "blocks": 2}
+_QUICK = {"steps": 150, "batch_size": 16, "learning_rate": 2e-2, "optimizer": "adam", "blocks": 2}
 _REPORTED = (
     *("loss", "steps", "optimizer", "learning_rate", "batch_size", "blocks", "width"),
     *("magnetization_normalization", "alpha", "regularizer"),

@@ -1,5 +1,7 @@
 """Figure 2.2, and how far the thesis's own sampler is from decorrelated chains."""
 
+import functools
+
 import xyjax
 from experiments.thesis import chains, plots, scoring
 from experiments.thesis.workspace import Workspace, launch, rows_of
@@ -10,16 +12,19 @@ from xyjax.report.results import Result
 _BURN_IN, _BETWEEN_SAMPLES = 200_000, 400
 
 
-def _thesis_chain(target: Ensembles, samples: int) -> Result:
+def _thesis_chain(burn_in: int, target: Ensembles, samples: int) -> Result:
     """One chain of random-site Metropolis at each temperature, rounded to whole sweeps."""
-    thin, warmup = (round(n / target.model.lattice.volume) for n in (_BETWEEN_SAMPLES, _BURN_IN))
+    thin, warmup = (round(n / target.model.lattice.volume) for n in (_BETWEEN_SAMPLES, burn_in))
     return xyjax.monte_carlo(
         target, samples, algorithm="random_site", thin=thin, warmup=warmup, chains=1
     )
 
 
 def run(workspace: Workspace) -> None:
-    thesis = scoring.Method(_thesis_chain, workspace.folder("random_site"))
+    burn_in = _BURN_IN // (20 if workspace.quick else 1)
+    thesis = scoring.Method(
+        functools.partial(_thesis_chain, burn_in), workspace.folder("random_site")
+    )
     methods = {"random_site": thesis, "exact": scoring.exact(workspace)}
     panels, rows, scores = {}, [], []
     for size in chains.sizes(workspace):

@@ -19,7 +19,8 @@ def beside_truth(
     workspace: Workspace, target: Ensembles, scores: Sequence[Score]
 ) -> dict[str, Table]:
     """The curves for one row of panels."""
-    return {TRUTH: truth(workspace, target)} | {score.name: score.curves for score in scores}
+    curves = {s.name + " (short)" * s.facts.get("shorter", 0): s.curves for s in scores}
+    return {TRUTH: truth(workspace, target)} | curves
 
 
 def _draw(axes: Axes, name: str, curves: Mapping[str, Table]) -> None:
@@ -53,7 +54,7 @@ def observables(
             _draw(axes, name, curves)
             if shaded:
                 axes.axvspan(*shaded, color="0.92", zorder=0)
-            if name == _PANELS[0]:
-                axes.legend(fontsize=8)
+            if name == "vortex_density":  # Its cold corner is the emptiest.
+                axes.legend(fontsize=7, loc="upper left", frameon=False)
             figures.label(axes, "T/J", f"{name.replace('_', ' ')}, {row}")
     figures.save(figure, path)

@@ -3,23 +3,21 @@
 from collections.abc import Iterator
 
 from experiments.thesis import chains, flows, plots, published, scoring
-from experiments.thesis.baselines import base
+from experiments.thesis.baselines import base, implicit_gan
 from experiments.thesis.baselines.hg_vae import HgVae
-from experiments.thesis.baselines.implicit_gan import ImplicitGan
 from experiments.thesis.scoring import Method, Score
 from experiments.thesis.workspace import Workspace, launch
 from xyjax.jobs.recipes import Recipe
 from xyjax.models.ensembles import Ensembles
 from xyjax.report.results import render
 
-_GANS = {8: ImplicitGan(), 16: ImplicitGan(alignment_weight=1.0)}
 _FIGURES = {"forward_kl": "6.1", "reverse_kl": "6.2"}
 _CORRECTIONS = {"raw": "none", "reweighted": "reweight", "metropolis": "metropolis"}
 
 
 def _methods(workspace: Workspace, target: Ensembles) -> Iterator[tuple[str, Method]]:
     size = chains.side(target)
-    for name, baseline in (("hg_vae", HgVae()), ("implicit_gan", _GANS[size])):
+    for name, baseline in (("hg_vae", HgVae()), ("implicit_gan", implicit_gan.for_size(size))):
         yield name, base.train(workspace, f"{name}_{size}", target, baseline)
     for loss in flows.THESIS_STEPS:
         recipe, data_set = flows.thesis_recipe(loss, size), loss == "forward_kl"

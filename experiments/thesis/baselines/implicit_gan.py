@@ -82,6 +82,11 @@ class ImplicitGan(Baseline):
         return circle.arctan2(vectors[..., 1], vectors[..., 0])
 
 
+def for_size(size: int) -> ImplicitGan:
+    """The source paper lowers λ past L = 8."""
+    return ImplicitGan(alignment_weight=10.0 if size <= 8 else 1.0)
+
+
 def _vectors(params: Params, key: jax.Array, model: Model, temperature: jax.Array) -> jax.Array:
     noise = jax.random.normal(key, (len(temperature), *model.lattice.shape, 1))
     return jnp.asarray(_GENERATOR.apply(params["generator"], noise, temperature))
