@@ -33,7 +33,8 @@ def _recipes(quick: bool) -> dict[str, Recipe]:
 
 
 def _draw(workspace: Workspace, rows: Sequence[Row]) -> None:
-    figure, panels = figures.grid(len(scoring.OBSERVABLES), "Reverse KL at L = 8: α and λ")
+    short = " (short runs)" * any(row["shorter"] for row in rows)
+    figure, panels = figures.grid(len(scoring.OBSERVABLES), "Reverse KL at L = 8: α and λ" + short)
     for axes, name in zip(panels, scoring.OBSERVABLES, strict=True):
         for reading in _REGULARIZERS:
             scan = [row for row in rows if row["method"].startswith(reading)]
@@ -41,7 +42,7 @@ def _draw(workspace: Workspace, rows: Sequence[Row]) -> None:
             axes.plot(alphas, overlaps, "o-", label=f"regularizer: {reading}")
         axes.set_ylim(0, 100)
         figures.label(axes, "α", f"% overlap, {name.replace('_', ' ')}")
-    panels[0].legend()
+    panels[-1].legend(loc="lower left", fontsize=8)
     figures.save(figure, workspace.result("ablations.png"))
 
 
