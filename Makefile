@@ -8,7 +8,7 @@ run: .venv/has-xyjax
 	$(BIN)/xyjax run --out=runs/main
 
 test: .venv/has-test
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

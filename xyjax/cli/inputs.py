@@ -144,9 +144,10 @@ def read_data(name: str, given: Given) -> Data:
 
 def equal_weight(data: Data) -> np.ndarray:
     """The configurations, resampled by their weights if they have any."""
-    if data.origin.correction != "reweight" or data.origin.log_weights is None:
+    if data.origin.correction != "reweight":
         return data.configurations
-    weights = np.exp(data.origin.log_weights - data.origin.log_weights.max(axis=1, keepdims=True))
+    log_weights = np.asarray(data.origin.log_weights)
+    weights = np.exp(log_weights - log_weights.max(axis=1, keepdims=True))
     positions = (np.arange(weights.shape[1]) + 0.5) / weights.shape[1]
     chosen = [np.searchsorted(row.cumsum() / row.sum(), positions) for row in weights]
     return data.configurations[np.arange(len(weights))[:, None], np.array(chosen)]

@@ -23,7 +23,7 @@ class Origin(NamedTuple):
     chains: int = 1
     population: int = 1
     correction: str = ""
-    log_weights: np.ndarray | None = None
+    log_weights: np.ndarray | float = 0.0
 
 
 ONE_CHAIN = Origin()
@@ -82,8 +82,9 @@ class StoredStream(Stream):
             name: v.reshape(-1, *v.shape[2:])[:count].reshape(rows, steps, chains, *v.shape[2:])
             for name, v in measured.items()
         }
-        if self._weighted and self._origin.log_weights is not None:
-            chunk["log_weights"] = self._origin.log_weights[:, numbers, None]
+        if self._weighted:
+            log_weights = np.broadcast_to(self._origin.log_weights, self._fields.shape[:2])
+            chunk["log_weights"] = log_weights[:, numbers, None]
         return state, chunk
 
 
