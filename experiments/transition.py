@@ -88,8 +88,8 @@ def draw(table: Table, critical: Estimate, path: Path) -> None:
     figure, (helicity, exponent) = figures.grid(2, f"T_BKT = {critical}")
     for side in np.unique(table["size"]):
         temperature, *columns = (table[name][table["size"] == side] for name in _COLUMNS)
-        helicity.errorbar(temperature, *columns[:2], fmt=".-", label=f"L = {side}")
-        exponent.errorbar(temperature, *columns[2:], fmt=".-")
+        helicity.errorbar(temperature, columns[0], columns[1], fmt=".-", label=f"L = {side}")
+        exponent.errorbar(temperature, columns[2], columns[3], fmt=".-")
     span = np.array([0.5, 1.2])
     helicity.plot(span, 2 * span / np.pi, "k--", label="2T/π")
     exponent.axhline(0.25, color="k", linestyle="--")

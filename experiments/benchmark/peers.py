@@ -130,7 +130,7 @@ def cc_csf(scale: float) -> Iterator[Row]:
 def phi4(scale: float) -> Iterator[Row]:
     ensembles, updates = xyjax.phi4((16, 8)), spinmc_steps_per_second(16, "metropolis", scale) * 256
     steps = max(1, int(scale * 1000))
-    methods = {
+    methods: dict[str, Any] = {
         "Jarzynski, 24 updates": (workloads.annealing, {"updates": 24}),
         "SNF (6, 6)": (workloads.sampling, xyjax.Recipe(flow="snf", steps=steps)),
         "spectral flow": (workloads.sampling, xyjax.Recipe(steps=steps)),

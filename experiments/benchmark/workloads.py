@@ -31,7 +31,7 @@ def chains(ensembles: Ensembles, options: dict[str, Any]) -> Work:
     """Warm-up counts as time, but not as work done. Short calls skip it, as they only compile."""
 
     def work(samples: int) -> dict[str, float]:
-        short = {"warmup": 1, "thin": 1} if samples < 100 else {}
+        short: dict[str, Any] = {"warmup": 1, "thin": 1} if samples < 100 else {}
         result = xyjax.monte_carlo(ensembles, samples, **options | short)
         table, total = result.table, samples * len(ensembles)
         taus = {
@@ -66,7 +66,9 @@ def sampling(
     ensembles: Ensembles, recipe: xyjax.Recipe | None, correction: str | None = None
 ) -> Work:
     """From the shipped model, or one trained by `recipe`: with no steps, for its speed alone."""
-    model = recipe and (_untrained if recipe.steps == 0 else xyjax.train)(ensembles, recipe)
+    model = None
+    if recipe:
+        model = xyjax.train(ensembles, recipe) if recipe.steps else _untrained(ensembles, recipe)
     return lambda count: _weighted(
         xyjax.sample(ensembles, count, checkpoint=model, correction=correction)
     )
