@@ -49,7 +49,9 @@ def in_a_field(shape):
 
 
 @pytest.mark.parametrize(
-    "model", [xyjax.xy((16, 8)).model, xyjax.xy((4, 2, 2)).model, in_a_field((4, 6))], ids=str
+    "model",
+    [xyjax.xy((16, 8)).model, xyjax.xy((4, 2, 2)).model, in_a_field((4, 6))],
+    ids=["rectangle", "box", "field"],
 )
 def test_sampling_and_density_agree_and_have_the_models_symmetry(model):
     flow, couplings = Multiscale(model, width=8, depth=1), SpinCouplings(jnp.geomspace(0.5, 20, 8))
