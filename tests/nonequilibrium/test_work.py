@@ -132,7 +132,7 @@ def test_a_stochastic_flow_for_spins_gives_the_exact_values():
     temperatures, log_z, energies = reference.xy_exact(4)
     ensembles = xyjax.xy(4, temperatures)
     model = xyjax.train(ensembles, xyjax.Recipe(flow="snf", blocks=4, updates=12, steps=150))
-    result = xyjax.sample(ensembles, 50_000, checkpoint=model)
+    result = xyjax.sample(ensembles, 250_000, checkpoint=model)
     assert_agrees(result["log_z"], log_z, precision=0.015)
     assert_agrees(result["energy"], energies, precision=0.005)
 
