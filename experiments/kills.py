@@ -56,7 +56,9 @@ def _survives(line: str, scratch: Path, generator: np.random.Generator) -> bool:
     statuses.append(_start(line, broken).wait())
     same = statuses == [0, 0] and _contents(broken) == _contents(unbroken)
     verdict = "identical" if same else "DIFFERENT"
-    print(f"xyjax {line}: {kills} kills, {resumed} of them after a resume: {verdict}", flush=True)
+    print(
+        f"xyjax {line}: {kills} kills, {resumed} with a checkpoint to resume: {verdict}", flush=True
+    )
     return same
 
 

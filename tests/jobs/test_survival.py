@@ -97,6 +97,7 @@ def test_training_resumes_and_keeps_the_last_good_checkpoint(tmp_path, monkeypat
         xyjax.load_model(tmp_path)
     xyjax.train(ENSEMBLES, RECIPE, output=xyjax.Output(tmp_path))
     assert firsts == [0, 50, 50, 100]
+    assert (tmp_path / "training.csv").read_text().startswith("step,loss,log_weight_variance\n")
     chex.assert_trees_all_equal(xyjax.load_model(tmp_path).params, unbroken.params)
 
 

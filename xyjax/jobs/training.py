@@ -171,7 +171,7 @@ def _averaged(curve: Table) -> Table:
     steps = len(curve["loss"])
     starts = np.arange(0, steps, max(1, -(-steps // _CURVE_POINTS)))
     lengths = np.diff(starts, append=steps)
-    means = {name: np.add.reduceat(values, starts) / lengths for name, values in curve.items()}
+    means = {name: np.add.reduceat(curve[name], starts) / lengths for name in loop.METRICS}
     return {"step": starts + lengths, **means}
 
 
