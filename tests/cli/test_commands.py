@@ -183,3 +183,10 @@ def test_help_imports_no_numerical_library():
     code = "import sys; from xyjax.cli import main; main.execute(['--help']);"
     code += "assert 'numpy' not in sys.modules"
     assert "Usage" in subprocess.check_output([sys.executable, "-c", code], text=True)
+
+
+def test_measuring_a_refused_run_does_not_make_it_a_result(command):
+    quench = "--size=4 --temperatures=0.89293687 --samples=4096 --updates=3 --resample"
+    assert command(f"anneal {quench} --save_samples --out=a")[0] == 3
+    status, shown, _ = command("measure a --out=m")
+    assert status == 3 and "before a resampling" in shown

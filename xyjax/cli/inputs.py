@@ -12,7 +12,7 @@ from xyjax.jobs.measuring import ONE_CHAIN, Origin
 from xyjax.memory import require_memory
 from xyjax.models import ensembles as make
 from xyjax.models.ensembles import Ensembles
-from xyjax.storage import atomic, folders, samples, user_files
+from xyjax.storage import atomic, folders, samples, tables, user_files
 
 Given = Mapping[str, Any]
 _DEFAULT_SIDE = 16
@@ -114,7 +114,11 @@ def _read_own(path: Path, given: Given) -> Data:
     if "configurations" not in arrays:
         raise ValueError(f"{path} holds no configurations: make it with --save_samples.")
     counts = (int(header["chains"]), int(header["population"]))
-    origin = Origin(*counts, header["correction"], arrays["log_weights"])
+    # Without these, measuring again would give numbers for a row that the run refused.
+    beside = path.with_name(folders.OBSERVABLES)
+    table = tables.read_table(beside) if path.name == folders.SAMPLES and beside.exists() else {}
+    diagnostics = pick(table, "ess_target", "lowest_ess")
+    origin = Origin(*counts, header["correction"], arrays["log_weights"], diagnostics)
     return Data(asked, arrays["configurations"], origin)
 
 

@@ -24,6 +24,7 @@ class Origin(NamedTuple):
     population: int = 1
     correction: str = ""
     log_weights: np.ndarray | float = 0.0
+    diagnostics: dict[str, np.ndarray] | None = None  # By row, where the samples cannot show them.
 
 
 ONE_CHAIN = Origin()
@@ -86,6 +87,9 @@ class StoredStream(Stream):
             log_weights = np.broadcast_to(self._origin.log_weights, self._fields.shape[:2])
             chunk["log_weights"] = log_weights[:, numbers, None]
         return state, chunk
+
+    def extra_columns(self, state: State) -> dict[str, np.ndarray]:
+        return self._origin.diagnostics or {}
 
 
 def measure(
