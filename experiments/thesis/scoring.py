@@ -79,6 +79,7 @@ def score(
         assert result.samples is not None
         reweighted = result.settings.get("correction") == "reweight"
         curves = xyjax.compare(result, reference).table | moments(result.samples, reweighted)
+        del curves["problem"]  # A refused row is empty, and `temperatures` counts the others.
         tables.write_table(path, curves | {k: np.full(len(target), v) for k, v in counts.items()})
     return Score(name, chains.side(target), method.facts, tables.read_table(path))
 

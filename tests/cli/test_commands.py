@@ -12,6 +12,7 @@ import xyjax
 from tests import reference
 from tests.checks import assert_agrees
 from xyjax.cli import flags, main
+from xyjax.jobs.chains import ChainStream
 from xyjax.storage import atomic, tables
 
 TINY = "--size=4 --temperatures=0.89293687,1.5"
@@ -96,6 +97,23 @@ def test_one_untrusted_row_leaves_the_others(command):
     status, shown, _ = command("anneal --size=4 --temperatures=5,0.05 --updates=8 --out=a")
     assert status == 3 and "temperature = 0.05" in shown and "--updates" in shown
     np.testing.assert_array_equal(np.isnan(observables("a")["energy"]), [False, True])
+
+
+def test_a_refusal_that_the_samples_do_not_show_travels_with_them(command, monkeypatch):
+    monkeypatch.setattr(ChainStream, "extra_columns", lambda *_: {"r_hat": np.array([1.0, 2.0])})
+    line = "mcmc --size=4 --temperatures=1,2 --samples=1000 --save_samples --out=r"
+    assert command(line)[0] == 3
+    Path("r/samples.h5").rename("moved.h5")
+    for line, table, column in (
+        ("measure moved.h5", "observables.csv", "energy"),
+        ("compare moved.h5 moved.h5", "comparison.csv", "emd_energy"),
+    ):
+        status, shown, _ = command(f"{line} --out=again --overwrite")
+        assert status == 3 and "temperature = 2" in shown and "R-hat 2.000" in shown
+        values = tables.read_table(Path("again") / table)[column]
+        np.testing.assert_array_equal(np.isnan(values), [False, True])
+    status, _, message = command("train --data=moved.h5")
+    assert status == 2 and "not trusted at temperature = 2" in message
 
 
 def test_users_files_give_the_same_numbers_in_any_form(command):

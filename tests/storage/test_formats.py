@@ -34,6 +34,13 @@ def test_a_finished_run_opens_whole(stored):
     np.testing.assert_allclose(new["mean"], old["mean"])
 
 
+def test_samples_without_verdicts_take_those_of_their_table(stored):
+    path = Path("run/observables.csv")
+    tables.write_table(path, tables.read_table(path) | {"problem": ["a heavy tail"]})
+    status, shown, _ = stored("compare run/mcmc run")
+    assert status == 3 and "on the second side, a heavy tail" in shown
+
+
 def test_a_model_still_has_the_density_that_weighed_its_samples(stored):
     model = xyjax.load_model("run")
     with h5py.File("run/samples.h5") as file:

@@ -65,7 +65,7 @@ def _training(given: Given) -> tuple[Ensembles, dict[str, Any]]:
     }
     if "data" in given:
         data = inputs.read_data(given["data"], given)
-        return data.ensembles, options | {"data": inputs.equal_weight(data)}
+        return data.ensembles, options | {"data": inputs.training_data(data)}
     for flag in pick(given, *flags.READING):
         raise ValueError(f"--{flag} needs --data.")
     return inputs.ensembles(given, trained_on), options

@@ -12,7 +12,8 @@ from xyjax.jobs.measuring import ONE_CHAIN, Origin
 from xyjax.memory import require_memory
 from xyjax.models import ensembles as make
 from xyjax.models.ensembles import Ensembles
-from xyjax.storage import atomic, folders, samples, tables, user_files
+from xyjax.report import results
+from xyjax.storage import atomic, folders, samples, user_files
 
 Given = Mapping[str, Any]
 _DEFAULT_SIDE = 16
@@ -114,11 +115,9 @@ def _read_own(path: Path, given: Given) -> Data:
     if "configurations" not in arrays:
         raise ValueError(f"{path} holds no configurations: make it with --save_samples.")
     counts = (int(header["chains"]), int(header["population"]))
-    # Without these, measuring again would give numbers for a row that the run refused.
-    beside = path.with_name(folders.OBSERVABLES)
-    table = tables.read_table(beside) if path.name == folders.SAMPLES and beside.exists() else {}
-    diagnostics = pick(table, "ess_target", "lowest_ess")
-    origin = Origin(*counts, header["correction"], arrays["log_weights"], diagnostics)
+    origin = Origin(
+        *counts, header["correction"], arrays["log_weights"], samples.read_problems(path)
+    )
     return Data(asked, arrays["configurations"], origin)
 
 
@@ -146,8 +145,12 @@ def read_data(name: str, given: Given) -> Data:
     return Data(asked, configurations, ONE_CHAIN)
 
 
-def equal_weight(data: Data) -> np.ndarray:
-    """The configurations, resampled by their weights if they have any."""
+def training_data(data: Data) -> np.ndarray:
+    """The configurations of a trusted run, resampled by their weights if they have any."""
+    if data.origin.problems is not None:
+        label = data.ensembles.model.labels[0]
+        for line in results.by_row(label, data.ensembles.parameters[label], data.origin.problems):
+            raise ValueError(f"--data is a run that is not trusted at {line}")
     if data.origin.correction != "reweight":
         return data.configurations
     log_weights = np.asarray(data.origin.log_weights)

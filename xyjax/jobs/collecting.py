@@ -42,7 +42,7 @@ class Stream(abc.ABC):
         """Some steps from `step`. It may overshoot the last."""
 
     def extra_columns(self, state: State) -> dict[str, np.ndarray]:
-        """Columns `(rows,)` that only the stream knows."""
+        """Columns `(rows,)` that only the stream knows. A `problem` among them is final."""
         return {}
 
 
@@ -144,8 +144,6 @@ def _gather(stream: Stream, output: Output) -> tuple[State, Tally, MemoryStore |
             step += chunk["excitation"].shape[1]
             checkpoint.save(contents, force=False)
             report(step)
-    store.flush()
-    store.finish()
     return state, tally, store
 
 
@@ -154,8 +152,6 @@ def load_result(folder: str | Path) -> Result:
     folder = Path(folder)
     settings = folders.read_config(folder)["settings"]
     table = tables.read_table(folder / folders.OBSERVABLES)
-    if table["problem"].dtype.kind == "f":
-        table["problem"] = np.full(len(table["problem"]), "")
     return Result(settings, table, tables.read_table(folder / folders.CORRELATION))
 
 
@@ -174,6 +170,7 @@ def collect(
         stream.extra_columns(state),
         stream.remedy,
     )
+    store.finish(table["problem"])
     kept = store.arrays if isinstance(store, MemoryStore) and output.folder is None else None
     result = Result(stream.settings, table, correlation, kept)
     if folder := output.writable():

@@ -3,7 +3,7 @@
 import contextlib
 import dataclasses
 import numbers
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import jax
 import numpy as np
 
 from xyjax import devices
+from xyjax.models.ensembles import Ensembles
 from xyjax.report.progress import Advance, bar
 from xyjax.storage import folders
 
@@ -91,3 +92,34 @@ def block_width(volume: int, sites: int = 2**15, most: int = 128) -> int:
     """
     wanted = 1 << int(np.log2(np.clip(sites // volume, 32, most)))
     return min(wanted, 1 << int(np.log2(max(2, 2**23 // volume))))
+
+
+def map_fields(
+    function: Callable[..., Any],
+    static: tuple[Any, ...],
+    shared: Any,
+    ensembles: Ensembles,
+    fields: np.ndarray,
+    width: int,
+    cpu_capacity: int,
+    first: int = 0,
+) -> Any:
+    """Arrays `(rows, samples, ...)` from `fields` `(rows, samples, *shape)`, `width` at a time.
+
+    `function` is as for `devices.map_blocks`, of blocks `(number, couplings, fields)` that are
+    numbered from `first`.
+    """
+    rows, samples = fields.shape[:2]
+    count = rows * samples
+    row, at = divmod(np.arange(-(-count // width) * width).reshape(-1, width) % count, samples)
+    found = devices.map_blocks(
+        function,
+        static,
+        shared,
+        (first + np.arange(len(row)), ensembles.couplings_at(row), fields[row, at]),
+        block_sites=width * ensembles.model.lattice.volume,
+        cpu_capacity=cpu_capacity,
+    )
+    return jax.tree.map(
+        lambda v: v.reshape(-1, *v.shape[2:])[:count].reshape(rows, samples, *v.shape[2:]), found
+    )

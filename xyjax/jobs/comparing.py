@@ -3,11 +3,11 @@
 import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from xyjax.analysis import comparison, trust
+from xyjax.analysis import comparison
 from xyjax.analysis.comparison import Weighted
 from xyjax.report import results
 from xyjax.report.results import Result
@@ -20,6 +20,7 @@ _HISTOGRAMS = ("energy", "action", "magnetization", "vortex_density")
 class _Side(NamedTuple):
     described: Mapping  # As `Ensembles.describe` gives.
     correction: str
+    problems: np.ndarray  # Why its run did not trust each row, or an empty string.
     read: Callable[[int], Mapping[str, np.ndarray]]  # One row, as only one need be in memory.
 
     @property
@@ -59,17 +60,24 @@ def _open(source: Result | str | Path) -> _Side:
         if (kept := source.samples) is None:
             raise ValueError("That result's samples are in its folder: compare the folder.")
         correction = source.settings.get("correction", "")
-        return _Side(source.settings, correction, lambda row: {n: v[row] for n, v in kept.items()})
+        return _Side(
+            source.settings,
+            correction,
+            source.table["problem"],
+            lambda row: {name: values[row] for name, values in kept.items()},
+        )
     path = Path(source) / folders.SAMPLES if Path(source).is_dir() else Path(source)
     header, names = samples.read_samples(path, ()), (*_HISTOGRAMS, "log_weights")
-    described = json.loads(header["ensembles"])
     return _Side(
-        described, header["correction"], lambda row: samples.read_samples(path, names, row)
+        json.loads(header["ensembles"]),
+        header["correction"],
+        samples.read_problems(path),
+        lambda row: samples.read_samples(path, names, row),
     )
 
 
 class Comparison(NamedTuple):
-    table: Table  # For each shared row: `emd_*`, `overlap_*` in percent, and `l2_*`.
+    table: Table  # For each shared row: `emd_*`, `overlap_*` in percent, `l2_*` and `problem`.
     approximate: bool  # Whether either side is a flow's raw samples.
 
     @property
@@ -79,10 +87,7 @@ class Comparison(NamedTuple):
     @property
     def problems(self) -> list[str]:
         label, axis = next(iter(self.table.items()))
-        return [
-            f"{label} = {value:g}: fewer than {trust.MIN_EFFECTIVE_SAMPLES} effective samples."
-            for value in axis[np.isnan(self.table[self.metrics[0]])]
-        ]
+        return results.by_row(label, axis, self.table["problem"])
 
     def summary(self) -> Table:
         """The mean and the worst of each metric, over the rows that can be trusted."""
@@ -121,7 +126,7 @@ def _distances(sides: list[dict[str, Weighted]], scale: float) -> dict[str, floa
 
 def compare(first: Result | str | Path, second: Result | str | Path) -> Comparison:
     """Compares two results or run folders at the temperatures that they share, in units of J."""
-    sides = a, b = _open(first), _open(second)
+    a, b = _open(first), _open(second)
     for name, one in a.theory.items():
         if one != b.theory[name]:
             raise ValueError(f"The two runs differ in --{name}: {one} and {b.theory[name]}.")
@@ -129,16 +134,16 @@ def compare(first: Result | str | Path, second: Result | str | Path) -> Comparis
     rows = np.flatnonzero(matches.any(axis=1))
     if not len(rows):
         raise ValueError(f"The two runs share no {a.label}.")
-    found = []
+    found: list[dict[str, Any]] = []
     for row in rows:
-        histograms = [a.histograms(int(row)), b.histograms(int(matches[row].argmax()))]
+        other = int(matches[row].argmax())
         scale = np.prod(a.described["size"]) / (a.axis[row] if a.label == "temperature" else 1)
-        uneven = any(
-            side.correction == "reweight"
-            and not 1 / (h["magnetization"].weights ** 2).sum() >= trust.MIN_EFFECTIVE_SAMPLES
-            for side, h in zip(sides, histograms, strict=True)
-        )
-        found.append({k: np.nan if uneven else v for k, v in _distances(histograms, scale).items()})
+        distances = _distances([a.histograms(int(row)), b.histograms(other)], scale)
+        problem = ""
+        for name, cause in (("second", b.problems[other]), ("first", a.problems[row])):
+            problem = f"on the {name} side, {cause}" if cause else problem
+        found.append({k: np.nan if problem else v for k, v in distances.items()})
+        found[-1]["problem"] = problem
     table = {a.label: a.axis[rows]} | {
         name: np.array([f[name] for f in found]) for name in found[0]
     }

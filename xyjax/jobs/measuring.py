@@ -6,7 +6,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xyjax import devices
 from xyjax.jobs import collecting, common
 from xyjax.jobs.collecting import Chunk, State, Stream
 from xyjax.jobs.common import NO_OUTPUT, Output
@@ -24,14 +23,15 @@ class Origin(NamedTuple):
     population: int = 1
     correction: str = ""
     log_weights: np.ndarray | float = 0.0
-    diagnostics: dict[str, np.ndarray] | None = None  # By row, where the samples cannot show them.
+    # Why the run that drew them did not trust each row. The samples alone may not show it.
+    problems: np.ndarray | None = None
 
 
 ONE_CHAIN = Origin()
 
 
 def _measure_block(model: Model, keep_fields: bool, _: Any, block: Any) -> dict[str, jax.Array]:
-    couplings, fields = block
+    _, couplings, fields = block
     return chain.observe(model, model.to_components(jnp.asarray(fields)), couplings, keep_fields)
 
 
@@ -66,30 +66,23 @@ class StoredStream(Stream):
         numbers = np.arange(step * chains, (step + steps) * chains).clip(
             max=self.binning.samples - 1
         )
-        width = common.block_width(model.lattice.volume, most=32)
-        count = rows * len(numbers)
-        row, at = divmod(
-            np.arange(-(-count // width) * width).reshape(-1, width) % count, len(numbers)
-        )
-        measured = devices.map_blocks(
+        measured = common.map_fields(
             _measure_block,
             (model, keep_fields),
             (),
-            (self.ensembles.couplings_at(row), self._fields[row, numbers[at]]),
-            block_sites=width * model.lattice.volume,
+            self.ensembles,
+            self._fields[:, numbers],
+            width=common.block_width(model.lattice.volume, most=32),
             cpu_capacity=int(np.clip(2**15 // model.lattice.volume, 1, 64)),
         )
-        chunk = {
-            name: v.reshape(-1, *v.shape[2:])[:count].reshape(rows, steps, chains, *v.shape[2:])
-            for name, v in measured.items()
-        }
+        chunk = {n: v.reshape(rows, steps, chains, *v.shape[2:]) for n, v in measured.items()}
         if self._weighted:
             log_weights = np.broadcast_to(self._origin.log_weights, self._fields.shape[:2])
             chunk["log_weights"] = log_weights[:, numbers, None]
         return state, chunk
 
     def extra_columns(self, state: State) -> dict[str, np.ndarray]:
-        return self._origin.diagnostics or {}
+        return {} if self._origin.problems is None else {"problem": self._origin.problems}
 
 
 def measure(

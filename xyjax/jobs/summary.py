@@ -26,7 +26,9 @@ def tabulate(
     for row in range(len(ensembles)):
         diagnostics = estimates.diagnose_row(ensembles, row, tally, binning)
         diagnostics |= {name: values[row].item() for name, values in extra.items()}
-        problem = trust.problem(diagnostics, binning.samples, exact_weights)
+        problem = str(diagnostics.pop("problem", ""))
+        if not problem and (cause := trust.problem(diagnostics, binning.samples, exact_weights)):
+            problem = f"{cause}; {remedy}."
         cells: dict[str, object] = {"samples": binning.samples, "ess": diagnostics["ess"]}
         found = estimates.estimate_row(ensembles, row, tally, binning, exact_weights)
         for name, estimate in found.items():
@@ -34,7 +36,7 @@ def tabulate(
                 part * np.nan if problem else part for part in estimate
             )
         marks = {"approximate": 1} if correction == "none" else {}
-        rows.append(cells | diagnostics | marks | {"problem": problem and f"{problem}; {remedy}."})
+        rows.append(cells | diagnostics | marks | {"problem": problem})
     table = labels | {name: np.array([cells[name] for cells in rows]) for name in rows[0]}
     distances = measurements.distances(ensembles.model.lattice)
     correlation = {name: np.repeat(values, len(distances)) for name, values in labels.items()}

@@ -5,7 +5,6 @@ from typing import Any
 import jax
 import numpy as np
 
-from xyjax import devices
 from xyjax.analysis import weights
 from xyjax.flows.base import Params, Sampler
 from xyjax.jobs import common
@@ -36,26 +35,18 @@ def measure_ess_target(
     stream = ChainStream(ensembles, max(samples, _FEWEST), seed=seed, purpose="validation")
     width, chains = common.block_width(lattice.volume, 2**14), stream.binning.chains
     state, step, blocks, parts = stream.start(NO_OUTPUT), 0, 0, []
+    shared = (params, common.key_data(seed, "validation"))
     with output.bar("Validating", stream.binning.steps) as report:
         while step < stream.binning.steps:
             state, chunk = stream.advance(state, step, keep_fields=True)
             fields = chunk["configurations"][:, : stream.binning.steps - step]
-            count = fields.shape[1] * chains
-            index = np.arange(-(-rows * count // width) * width).reshape(-1, width) % (rows * count)
-            log_weights = devices.map_blocks(
-                _weigh_block,
-                (sampler,),
-                (params, common.key_data(seed, "validation")),
-                (
-                    blocks + np.arange(len(index)),
-                    ensembles.couplings_at(index // count),
-                    fields.reshape(-1, *lattice.shape)[index],
-                ),
-                block_sites=width * lattice.volume,
-                cpu_capacity=4,
+            fields = fields.reshape(rows, -1, *lattice.shape)
+            log_weights = common.map_fields(
+                _weigh_block, (sampler,), shared, ensembles, fields, width, 4, first=blocks
             )
-            parts.append(log_weights.ravel()[: rows * count].reshape(rows, count))
-            step, blocks = step + fields.shape[1], blocks + len(index)
+            parts.append(log_weights)
+            step += fields.shape[1] // chains
+            blocks += -(-log_weights.size // width)
             report(step)
     with np.errstate(all="ignore"):
         return np.nan_to_num(weights.ess_target(np.concatenate(parts, axis=1)))

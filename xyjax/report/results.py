@@ -49,6 +49,12 @@ def title(settings: Mapping[str, Any]) -> str:
     return f"{method}\n{APPROXIMATE}" if settings.get("correction") == "none" else method
 
 
+def by_row(label: str, axis: np.ndarray, problems: np.ndarray) -> list[str]:
+    """A line for each row that has a problem."""
+    rows = zip(axis, problems, strict=True)
+    return [f"{label} = {value:g}: {problem}" for value, problem in rows if problem]
+
+
 @dataclasses.dataclass(frozen=True, eq=False)
 class Result:
     """One row per temperature or coupling. A row that cannot be trusted has NaN estimates."""
@@ -66,11 +72,7 @@ class Result:
     def problems(self) -> list[str]:
         """Why each untrusted row is empty, and what to do."""
         label, axis = next(iter(self.table.items()))
-        return [
-            f"{label} = {value:g}: {problem}"
-            for value, problem in zip(axis, self.table["problem"], strict=True)
-            if problem
-        ]
+        return by_row(label, axis, self.table["problem"])
 
     def _cells(self, name: str) -> list[str]:
         if f"{name}_err" in self.table:

@@ -11,7 +11,9 @@ import h5py
 import numpy as np
 
 from xyjax.memory import require_memory
-from xyjax.storage import atomic
+from xyjax.storage import atomic, folders, tables
+
+_PROBLEM = np.dtype("S256")
 
 
 class Column(NamedTuple):
@@ -52,7 +54,7 @@ class MemoryStore:
     def flush(self) -> None:
         pass
 
-    def finish(self) -> None:
+    def finish(self, problems: np.ndarray) -> None:
         pass
 
 
@@ -77,12 +79,13 @@ class FileStore:
         elif path.exists():
             self._partial = path
         with atomic.reading(self._partial), h5py.File(self._partial, locking=False) as file:
-            self._offsets = {name: file[name].id.get_offset() for name in columns}
+            self._offsets = {name: file[name].id.get_offset() for name in file}
 
     def _create(self, constants: Mapping[str, np.ndarray], attributes: Mapping[str, Any]) -> None:
         with atomic.writing(self._path), h5py.File(self._partial, "w", locking=False) as file:
             file.attrs.update({"format_version": atomic.FORMAT_VERSION, **attributes})
             file.update(constants)
+            file["problem"] = np.zeros(self._columns["chain"].shape[0], _PROBLEM)
             for name, (shape, dtype) in self._columns.items():
                 layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
                 layout.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
@@ -101,7 +104,13 @@ class FileStore:
         with atomic.writing(self._path), self._partial.open("r+b") as file:
             os.fsync(file.fileno())
 
-    def finish(self) -> None:
+    def finish(self, problems: np.ndarray) -> None:
+        """Records why each row cannot be trusted, so that the verdict travels with the samples."""
+        if "problem" in self._offsets:
+            with atomic.writing(self._path), self._partial.open("r+b") as file:
+                file.seek(self._offsets["problem"])
+                file.write(problems.astype(_PROBLEM).data)
+        self.flush()
         self._partial.replace(self._path)
 
 
@@ -118,3 +127,14 @@ def read_samples(path: Path, names: tuple[str, ...], rows: Any = ...) -> dict[st
     with atomic.reading(path), h5py.File(path, locking=False) as file:
         atomic.check_version(path, file.attrs)
         return {name: file[name][rows] for name in names if name in file} | dict(file.attrs)
+
+
+def read_problems(path: Path) -> np.ndarray:
+    """Why the run that wrote `path` did not trust each row, or an empty string, `(rows,)`."""
+    stored = read_samples(path, ("problem", "temperature", "kappa"))
+    if "problem" in stored:
+        return stored["problem"].astype(str)
+    # The dataset is optional: without it, the verdicts are those of the run's table.
+    if (beside := path.with_name(folders.OBSERVABLES)).exists() and path.name == folders.SAMPLES:
+        return tables.read_table(beside)["problem"]
+    return np.full(len(stored.get("temperature", stored.get("kappa"))), "")

@@ -30,7 +30,7 @@ def read_table(path: Path) -> Table:
     """Columns of numbers as floats, with NaN for an empty cell, and the others as text."""
     with atomic.reading(path), path.open(encoding="utf-8-sig", newline="") as file:
         columns = list(zip(*csv.reader(file), strict=True))
-    return {name: _column(cells) for name, *cells in columns}
+    return {n: np.array(cells) if n == "problem" else _column(cells) for n, *cells in columns}
 
 
 def _column(cells: list[str]) -> np.ndarray:
