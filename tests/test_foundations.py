@@ -32,6 +32,17 @@ def test_colours_partition_the_lattice_and_separate_neighbours(shape):
         assert len(sites) and not np.isin(lattice.neighbours[:, sites], sites).any()
 
 
+@pytest.mark.parametrize("shape", [(4, 6), (3, 4), (5,), (2, 3, 4)])
+def test_a_lattice_numbered_by_colour_is_the_same_lattice(shape):
+    plain, grouped = Lattice(shape), Lattice(shape, by_colour=True)
+    np.testing.assert_array_equal(np.concatenate(grouped.colours), range(plain.volume))
+    fields = jnp.arange(2.0 * plain.volume).reshape(2, *shape)
+    columns = grouped.to_columns(fields)
+    for axis, table in enumerate(grouped.neighbours[: len(shape)]):
+        ahead = grouped.from_columns(columns[table])
+        np.testing.assert_array_equal(ahead, np.roll(fields, -1, axis + 1))
+
+
 def test_series_match_numpy():
     angles = np.linspace(-20, 20, 100_001, dtype=np.float32)
     exact = np.cos(angles, dtype=float), np.sin(angles, dtype=float)

@@ -16,9 +16,10 @@ MAX_SITES = 2**24
 
 @dataclasses.dataclass(frozen=True)
 class Lattice:
-    """A periodic hypercubic lattice. Sites are numbered in row-major order."""
+    """A periodic hypercubic lattice, with its sites in row-major order or grouped `by_colour`."""
 
     shape: tuple[int, ...]
+    by_colour: bool = False
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.shape) <= 3:
@@ -42,12 +43,24 @@ class Lattice:
     @functools.cached_property
     def coordinates(self) -> np.ndarray:
         """`(sites, dimensions)`."""
-        return np.indices(self.shape, np.int32).reshape(self.dimensions, -1).T
+        grid = np.indices(self.shape, np.int32).reshape(self.dimensions, -1).T
+        return grid[self._positions] if self.by_colour else grid
+
+    @functools.cached_property
+    def _positions(self) -> np.ndarray:
+        """The row-major position of each site, when they are grouped by colour."""
+        return np.concatenate(Lattice(self.shape).colours)
+
+    @functools.cached_property
+    def _sites(self) -> np.ndarray:
+        """The inverse of `_positions`."""
+        return np.argsort(self._positions, kind="stable").astype(np.int32)
 
     def site_at(self, coordinates: np.ndarray) -> np.ndarray:
         """The site numbers `(...)` at `(..., dimensions)` coordinates, which wrap."""
         axes = tuple(np.moveaxis(coordinates, -1, 0))
-        return np.asarray(np.ravel_multi_index(axes, self.shape, mode="wrap"), np.int32)
+        positions = np.asarray(np.ravel_multi_index(axes, self.shape, mode="wrap"), np.int32)
+        return self._sites[positions] if self.by_colour else positions
 
     @functools.cached_property
     def neighbours(self) -> np.ndarray:
@@ -66,10 +79,12 @@ class Lattice:
 
     def to_columns(self, fields: jax.Array) -> jax.Array:
         """`(batch, *shape)` to `(sites, batch)`."""
-        return fields.reshape(-1, self.volume).T
+        columns = fields.reshape(-1, self.volume).T
+        return take_rows(columns, self._positions) if self.by_colour else columns
 
     def from_columns(self, columns: jax.Array) -> jax.Array:
         """`(sites, batch)` to `(batch, *shape)`."""
+        columns = take_rows(columns, self._sites) if self.by_colour else columns
         return columns.T.reshape(-1, *self.shape)
 
 

@@ -5,7 +5,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from xyjax.mcmc.kernel import Kernel, State, merge_colours
+from xyjax.mcmc.kernel import Kernel, State, join_colours
 from xyjax.mcmc.metropolis import tune_width
 from xyjax.models.base import Components, Couplings, Model
 
@@ -59,11 +59,11 @@ def run_chain(
     Steps from a traced `stop` onwards are skipped and left zero, so that one compiled program
     serves runs of any length.
     """
-    model = kernel.model
+    model = kernel.model.by_colour
 
     @jax.jit
     def measured(state: State) -> dict[str, jax.Array]:
-        return observe(model, merge_colours(model.lattice, state.colours), couplings, keep_fields)
+        return observe(model, join_colours(state.colours), couplings, keep_fields)
 
     def step(index: jax.Array, carry: tuple[State, Any]) -> tuple[State, Any]:
         start = jnp.uint32(first) + jnp.uint32(index) * jnp.uint32(thin)

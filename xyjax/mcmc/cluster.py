@@ -21,8 +21,8 @@ class Wolff(Kernel):
     """Mirrors one cluster of each chain."""
 
     def step(self, key: jax.Array, state: State, couplings: Couplings) -> tuple[State, Info]:
-        lattice, dtype = self.model.lattice, state.width.dtype
-        components = kernel.merge_colours(lattice, state.colours)
+        lattice, dtype = self.model.by_colour.lattice, state.width.dtype
+        components = kernel.join_colours(state.colours)
         start, angle = noise.uniform_pair(key, state.width.shape, dtype, lattice.dimensions)
         is_xy = isinstance(self.model, XY)
         normal = circle.cos_sin(np.pi * angle) if is_xy else (jnp.ones_like(angle),)

@@ -21,7 +21,7 @@ class Twist(Kernel):
     """
 
     def step(self, key: jax.Array, state: State, couplings: Couplings) -> tuple[State, Info]:
-        model, lattice = self.model, self.model.lattice
+        model, lattice = self.model.by_colour, self.model.by_colour.lattice
         shape, dtype = state.width.shape, state.width.dtype
         choice, rotation = noise.uniform_pair(key, shape, dtype, 0)
         uniform, _ = noise.uniform_pair(key, shape, dtype, 1)
@@ -30,7 +30,7 @@ class Twist(Kernel):
         turns *= choice % 3 - 1
         phases = (lattice.coordinates / lattice.shape).astype(dtype)
         shift = 2 * np.pi * ((phases[:, :, None] * turns).sum(axis=1, keepdims=True) + rotation)
-        old = kernel.merge_colours(lattice, state.colours)
+        old = kernel.join_colours(state.colours)
         new = once(model.encode(model.decode(old) + shift))
         change = model.component_action(new, couplings) - model.component_action(old, couplings)
         accepted = uniform < jnp.exp(-change)

@@ -11,7 +11,6 @@ import jax.numpy as jnp
 import numpy as np
 
 from xyjax import noise
-from xyjax.fusion import once
 from xyjax.lattice import Lattice, take_rows
 from xyjax.models.base import Components, Couplings, Model
 from xyjax.models.measurements import site_sum
@@ -30,25 +29,20 @@ class Info(NamedTuple):
 
 
 def split_colours(lattice: Lattice, components: Components) -> Colours:
-    return tuple(tuple(take_rows(c, sites) for c in components) for sites in lattice.colours)
+    """The inverse of `join_colours`."""
+    ends = np.cumsum([len(sites) for sites in lattice.colours[:-1]])
+    return tuple(zip(*(jnp.split(c, ends) for c in components), strict=True))
 
 
-def merge_colours(lattice: Lattice, colours: Colours) -> Components:
-    # Selecting among gathers vectorizes; one gather from a concatenation does not.
-    merged: Components = ()
-    for sites, components in zip(lattice.colours, colours, strict=True):
-        position = np.searchsorted(sites, np.arange(lattice.volume)).clip(max=len(sites) - 1)
-        inside = (sites[position] == np.arange(lattice.volume))[:, None, None]
-        spread = tuple(take_rows(c, position.astype(np.int32)) for c in components)
-        merged = jax.tree.map(functools.partial(jnp.where, inside), spread, merged or spread)
-    return once(merged)
-
-
-def _concatenate(colours: Colours) -> Components:
+def join_colours(colours: Colours) -> Components:
+    """The components of `model.by_colour`."""
     if len(colours) == 1:
         return colours[0]
-    joined = tuple(jnp.concatenate(parts) for parts in zip(*colours, strict=True))
-    return once(joined)
+    # Joined flat, the parts are copied once, and the join stays out of the gathers that read it.
+    return tuple(
+        jnp.concatenate([p.reshape(1, -1) for p in parts], axis=1).reshape(-1, *parts[0].shape[1:])
+        for parts in zip(*colours, strict=True)
+    )
 
 
 @functools.cache
@@ -62,7 +56,7 @@ def _neighbour_tables(lattice: Lattice, colour: int) -> np.ndarray:
 
 def neighbours_of(lattice: Lattice, colours: Colours, colour: int) -> list[Components]:
     """The neighbours of one colour's sites, in the order of `Lattice.neighbours`."""
-    others = _concatenate(colours[:colour] + colours[colour + 1 :])
+    others = join_colours(colours[:colour] + colours[colour + 1 :])
     tables = _neighbour_tables(lattice, colour)
     return [tuple(take_rows(component, table) for component in others) for table in tables]
 
@@ -78,13 +72,13 @@ def with_colour(colours: Colours, colour: int, sites: Components) -> Colours:
 
 def init_state(model: Model, fields: jax.Array, width: jax.Array | float = 1.0) -> State:
     """Chains at `fields` `(batch, *shape)`."""
-    colours = split_colours(model.lattice, model.to_components(fields))
+    colours = split_colours(model.lattice, model.by_colour.to_components(fields))
     return State(colours, jnp.full(len(fields), width, fields.dtype))
 
 
 def state_fields(model: Model, state: State) -> jax.Array:
     """The chains' configurations, `(batch, *shape)`."""
-    return model.to_fields(merge_colours(model.lattice, state.colours))
+    return model.by_colour.to_fields(join_colours(state.colours))
 
 
 @dataclasses.dataclass(frozen=True)

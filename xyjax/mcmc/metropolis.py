@@ -78,8 +78,8 @@ class RandomSiteMetropolis(Kernel):
     """
 
     def step(self, key: jax.Array, state: State, couplings: Couplings) -> tuple[State, Info]:
-        model, lattice = self.model, self.model.lattice
-        values = model.decode(kernel.merge_colours(lattice, state.colours))
+        model, lattice = self.model.by_colour, self.model.by_colour.lattice
+        values = model.decode(kernel.join_colours(state.colours))
         site_key, noise_key = jax.random.split(key)
         sites = jax.random.randint(site_key, (lattice.volume,), 0, lattice.volume)
         first, uniforms = noise.uniform_pair(noise_key, values.shape, values.dtype)

@@ -1,7 +1,9 @@
 """What every model offers: an action at traced couplings, and its observables."""
 
 import abc
+import copy
 import dataclasses
+import functools
 from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
@@ -29,6 +31,13 @@ class Model(abc.ABC):
     name: ClassVar[str]
     labels: ClassVar[tuple[str, ...]]  # The parameters that name a row.
     histograms: ClassVar[tuple[str, ...]]  # The measurements kept for each sample.
+
+    @functools.cached_property
+    def by_colour(self) -> "Model":
+        """The same model, for components whose sites lie one colour after another."""
+        twin = copy.copy(self)  # Unlike `dataclasses.replace`, this repeats no checks or fits.
+        object.__setattr__(twin, "lattice", Lattice(self.lattice.shape, by_colour=True))
+        return twin
 
     def encode(self, values: jax.Array) -> Components:
         """Field values to components of the same shape."""

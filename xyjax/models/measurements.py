@@ -53,16 +53,12 @@ def _correlated_pairs(lattice: Lattice) -> np.ndarray:
 def measure_order(lattice: Lattice, vectors: Components) -> dict[str, jax.Array]:
     """The magnetization, the power at the lowest wave number of the first axis, and G(r)."""
     side, batch = lattice.shape[0], vectors[0].shape[-1]
-    phase = 2 * np.pi * np.arange(side) / side
-    waves = np.stack([np.ones(side), np.cos(phase), np.sin(phase)]) / lattice.volume
+    phase = 2 * np.pi * lattice.coordinates[:, 0] / side
+    waves = np.stack([np.ones_like(phase), np.cos(phase), np.sin(phase)]) / lattice.volume
     pairs = _correlated_pairs(lattice)
     origins = np.tile(pairs[0], len(pairs))
     power = sum(
-        jnp.matmul(
-            waves.astype(v.dtype), v.reshape(side, -1, batch).sum(axis=1), precision="highest"
-        )
-        ** 2
-        for v in vectors
+        jnp.matmul(waves.astype(v.dtype), v[:, 0], precision="highest") ** 2 for v in vectors
     )
     products = sum(take_rows(v, origins) * take_rows(v, pairs.ravel()) for v in vectors)
     power, products = jnp.asarray(power), jnp.asarray(products)

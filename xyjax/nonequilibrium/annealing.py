@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from xyjax.mcmc import chain
-from xyjax.mcmc.kernel import Kernel, State, merge_colours
+from xyjax.mcmc.kernel import Kernel, State, join_colours
 from xyjax.models.base import Couplings
 from xyjax.nonequilibrium import protocols, work
 
@@ -64,8 +64,7 @@ def evolve(
             return after, work.relax(kernel, update_key, state, after), log_weights, lowest
 
         _, state, log_weights, lowest = jax.lax.fori_loop(0, updates, step, (origin, *population))
-        components = merge_colours(model.lattice, state.colours)
-        observed = chain.observe(model, components, stop, keep_fields)
+        observed = chain.observe(model.by_colour, join_colours(state.colours), stop, keep_fields)
         if resample:
             observed["lowest_ess"] = jnp.full(batch, lowest)
         return (stop, state, log_weights, lowest), observed | {"log_weights": log_weights + log_z}

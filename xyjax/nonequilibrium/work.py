@@ -10,7 +10,7 @@ from collections.abc import Callable
 import jax
 import jax.numpy as jnp
 
-from xyjax.mcmc.kernel import Colours, Kernel, State, init_state, merge_colours
+from xyjax.mcmc.kernel import Colours, Kernel, State, init_state, join_colours
 from xyjax.models.base import Couplings, Model
 
 Bijector = Callable[[Colours], tuple[Colours, jax.Array]]  # To new colours and ln|det J|.
@@ -23,7 +23,7 @@ def start(model: Model, key: jax.Array, like: jax.Array) -> tuple[State, jax.Arr
 
 
 def _action(model: Model, state: State, couplings: Couplings) -> jax.Array:
-    return model.component_action(merge_colours(model.lattice, state.colours), couplings)
+    return model.by_colour.component_action(join_colours(state.colours), couplings)
 
 
 def switch(

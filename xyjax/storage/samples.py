@@ -137,4 +137,4 @@ def read_problems(path: Path) -> np.ndarray:
     # The dataset is optional: without it, the verdicts are those of the run's table.
     if (beside := path.with_name(folders.OBSERVABLES)).exists() and path.name == folders.SAMPLES:
         return tables.read_table(beside)["problem"]
-    return np.full(len(stored.get("temperature", stored.get("kappa"))), "")
+    return np.full(len(stored["kappa" if "kappa" in stored else "temperature"]), "")
