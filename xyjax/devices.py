@@ -8,7 +8,7 @@ import contextlib
 import functools
 import os
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -16,6 +16,7 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+Whole = TypeVar("Whole", bool, int)
 AXIS = "blocks"
 SHARED, SPLIT = PartitionSpec(), PartitionSpec(AXIS)
 # Sites in flight on one accelerator: enough to fill it, in a few GB.
@@ -46,22 +47,24 @@ def is_writer() -> bool:
     return mesh().devices.flat[0].process_index == jax.process_index()
 
 
-def agree(value: bool) -> bool:
+def agree(value: Whole) -> Whole:
     """The writer's `value`, on every process."""
     if jax.process_count() == 1:
         return value
-    return bool(multihost_utils.broadcast_one_to_all(np.int32(value)))
+    return type(value)(multihost_utils.broadcast_one_to_all(np.int32(value)))
 
 
 def place(tree: Any, spec: PartitionSpec) -> Any:
     """Arrays on the mesh, from host arrays that every process holds."""
 
+    sharding = NamedSharding(mesh(), spec)
+
     def put(leaf: Any) -> jax.Array:
+        if isinstance(leaf, jax.Array) and leaf.sharding == sharding:
+            return leaf
         leaf = np.asarray(leaf)
         leaf = leaf.astype(jax.dtypes.canonicalize_dtype(leaf.dtype), copy=False)
-        return jax.make_array_from_callback(
-            leaf.shape, NamedSharding(mesh(), spec), lambda index: leaf[index]
-        )
+        return jax.make_array_from_callback(leaf.shape, sharding, lambda index: leaf[index])
 
     return jax.tree.map(put, tree)
 
@@ -73,12 +76,15 @@ def fetch(tree: Any) -> Any:
     return multihost_utils.process_allgather(tree, tiled=True)
 
 
-def sharded(function: Callable[..., Any], in_specs: Any, out_specs: Any) -> Any:
+def sharded(
+    function: Callable[..., Any], in_specs: Any, out_specs: Any, donated: tuple[int, ...] = ()
+) -> Any:
     """`function`, compiled to run on each device's share."""
     return jax.jit(
         jax.shard_map(
             function, mesh=mesh(), in_specs=in_specs, out_specs=out_specs, check_vma=False
-        )
+        ),
+        donate_argnums=donated,
     )
 
 
@@ -109,28 +115,48 @@ def each_block(function: Callable[[Any], Any], blocks: Any, real: jax.Array) -> 
     return jax.lax.map(lambda pair: jax.lax.cond(pair[0], traced, skip, pair[1]), (real, blocks))
 
 
+class Resident:
+    """An array of blocks that stays on the devices, in one dealt part for each call of a program.
+
+    `np.asarray` fetches it, and every process must ask for that together.
+    """
+
+    def __init__(self, reals: list[np.ndarray], *parts: jax.Array) -> None:
+        self._reals, self.parts = reals, parts
+
+    def __array__(self, dtype: Any = None, copy: bool | None = None) -> np.ndarray:
+        starts = np.cumsum([0, *map(np.sum, self._reals)])
+        blocks = np.empty((starts[-1], *self.parts[0].shape[1:]), dtype or self.parts[0].dtype)
+        for part, real, start in zip(self.parts, self._reals, starts, strict=False):
+            # An array keeps what was fetched from it for as long as it lives, so fetch from a copy.
+            blocks[start : start + real.sum()] = undeal(fetch(part.copy()), real)
+        return blocks
+
+
 @functools.lru_cache(maxsize=64)
 def compiled(function: Callable[..., Any], static: tuple[Any, ...]) -> Any:
-    """The program behind `map_blocks`, of `(shared, blocks, real)`."""
+    """The program behind `advance_blocks`, of `(shared, blocks, state, real)`."""
 
-    def on_device(shared: Any, blocks: Any, real: jax.Array) -> Any:
-        return each_block(functools.partial(function, *static, shared), blocks, real)
+    def on_device(shared: Any, blocks: Any, state: Any, real: jax.Array) -> Any:
+        return each_block(lambda pair: function(*static, shared, *pair), (blocks, state), real)
 
-    return sharded(on_device, (SHARED, SPLIT, SPLIT), SPLIT)
+    return sharded(on_device, (SHARED, SPLIT, SPLIT, SPLIT), SPLIT, donated=(2,))
 
 
-def map_blocks(
+def advance_blocks(
     function: Callable[..., Any],
     static: tuple[Any, ...],
     shared: Any,
     blocks: Any,
+    state: Any,
     *,
     block_sites: int,
     cpu_capacity: int = 1,
-) -> Any:
-    """`function(*static, shared, block)` for each block, from and to host arrays.
+) -> tuple[Any, Any]:
+    """`function(*static, shared, block, state)` for each block, giving a new state and outputs.
 
-    Blocks lie along the first axis of every leaf. A CPU takes `cpu_capacity` of them per call,
+    Blocks lie along the first axis of every leaf. The outputs are host arrays. The new state is
+    `Resident`, and a resident `state` is used up. A CPU takes `cpu_capacity` blocks per call,
     whatever their number, so that new jobs reuse what is compiled.
     """
     count, devices = len(jax.tree.leaves(blocks)[0]), mesh().size
@@ -138,19 +164,41 @@ def map_blocks(
     if not on_cpu():
         needed = 1 << (-(-count // devices) - 1).bit_length()
         capacity = max(1, min(needed, _ACCELERATOR_SITES // block_sites))
-    shared = place(shared, SHARED)
+    shared, per_call = place(shared, SHARED), devices * capacity
+    order = [
+        deal(np.arange(s, min(s + per_call, count)), capacity) for s in range(0, count, per_call)
+    ]
+
+    def part(call: int, leaf: Any) -> jax.Array:
+        return (
+            leaf.parts[call] if isinstance(leaf, Resident) else place(leaf[order[call][0]], SPLIT)
+        )
+
     # Queueing calls keeps every device busy; a bounded queue keeps memory flat.
     depth = max(1, 2**22 // (block_sites * capacity))
-    queued, done = [], []
-    starts = range(0, count, devices * capacity)
-    for start in starts:
-        group = jax.tree.map(lambda leaf, s=start: leaf[s : s + devices * capacity], blocks)
-        dealt, real = deal(group, capacity)
-        queued.append((compiled(function, static)(shared, *place((dealt, real), SPLIT)), real))
-        if len(queued) == depth or start == starts[-1]:
+    states, queued, done = [], [], []
+    for call, (_, real) in enumerate(order):
+        inputs = jax.tree.map(functools.partial(part, call), (blocks, state))
+        moved, outputs = compiled(function, static)(shared, *inputs, place(real, SPLIT))
+        states.append(moved)
+        queued.append((outputs, real))
+        if len(queued) == depth or call == len(order) - 1:
+            jax.block_until_ready(moved)
             done += [undeal(fetch(outputs), real) for outputs, real in queued]
             queued = []
-    return done[0] if len(done) == 1 else jax.tree.map(lambda *parts: np.concatenate(parts), *done)
+    state = jax.tree.map(functools.partial(Resident, [real for _, real in order]), *states)
+    return state, done[0] if len(done) == 1 else jax.tree.map(lambda *p: np.concatenate(p), *done)
+
+
+def _stateless(function: Callable[..., Any], *arguments: Any) -> Any:
+    return (), function(*arguments[:-1])
+
+
+def map_blocks(
+    function: Callable[..., Any], static: tuple[Any, ...], shared: Any, blocks: Any, **sizes: int
+) -> Any:
+    """`advance_blocks` for a `function(*static, shared, block)` that has no state."""
+    return advance_blocks(_stateless, (function, *static), shared, blocks, (), **sizes)[1]
 
 
 def work_scale() -> int:

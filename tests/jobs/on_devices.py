@@ -12,8 +12,7 @@ from xyjax.cli import runtime
 from xyjax.jobs.common import NO_OUTPUT
 from xyjax.jobs.training import Training
 
-if len(sys.argv) > 2:
-    runtime.join_hosts(sys.argv[2], 2, int(sys.argv[3]))
+runtime.join_hosts()
 ensembles = xyjax.xy(4, [0.9, 1.2, 1.5])
 # Five blocks of chains, and five micro-batches: neither divides among two, three or four.
 chains = xyjax.monte_carlo(

@@ -14,13 +14,17 @@ import pytest
 import xyjax
 from tests.checks import EAGER_XYJAX
 from xyjax import devices
+from xyjax.jobs.chains import ChainStream
+from xyjax.jobs.feeding import Feeding
+from xyjax.jobs.training import Training
 from xyjax.storage import folders
 
 SCRIPT = Path(__file__).with_name("on_devices.py")
 
 
-def start(count, *words):
+def start(count, *words, **variables):
     environment = os.environ | {"JAX_NUM_CPU_DEVICES": str(count), "JAX_PLATFORMS": "cpu"}
+    environment |= {name: str(value) for name, value in variables.items()}
     pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
     return subprocess.Popen([sys.executable, *map(str, words)], env=environment, text=True, **pipes)
 
@@ -59,9 +63,15 @@ def test_devices_give_the_same_samples_and_gradients(alone, count, tmp_path):
     chex.assert_trees_all_close(found, alone, rtol=1e-6, atol=1e-5)
 
 
-def test_two_processes_give_the_same_and_one_writes(alone, tmp_path):
+def test_two_slurm_tasks_give_the_same_and_one_writes(alone, tmp_path):
     address = free_address()
-    first, second = (start(1, SCRIPT, tmp_path / str(i), address, i) for i in range(2))
+    step = {"SLURM_JOB_ID": 1, "SLURM_NTASKS": 2, "SLURM_STEP_NUM_TASKS": 2}
+    step["SLURM_STEP_NODELIST"], step["JAX_COORDINATOR_PORT"] = address.split(":")
+    step["JAX_COORDINATOR_BIND_ADDRESS"] = address
+    first, second = (
+        start(1, SCRIPT, tmp_path / str(i), **step, SLURM_PROCID=i, SLURM_LOCALID=i)
+        for i in range(2)
+    )
     used, found = report(first)
     finish(second)
     assert used == 2 and [path.name for path in tmp_path.iterdir()] == ["0"]
@@ -125,3 +135,33 @@ def test_the_accelerator_path_gives_the_same_numbers(monkeypatch):
     devices.compiled.cache_clear()
     # Another order of rounding can flip a rare decision.
     assert np.isclose(at_once, in_turn, atol=1e-3).mean() > 0.98
+
+
+def test_defaults_give_each_device_a_block_unless_memory_forbids():
+    def chains(side, device_count):
+        stream = ChainStream(xyjax.xy(side, 0.9), 100_000, device_count=device_count)
+        return stream.binning.chains
+
+    assert [chains(16, count) for count in (1, 2, 6, 16)] == [64, 64, 192, 512]
+    assert chains(1024, 16) == chains(1024, 2)
+    for side, recipe in ((8, xyjax.Recipe()), (16, xyjax.Recipe()), (16, xyjax.Recipe("cc_csf"))):
+        batch = Training(xyjax.xy(side), recipe, device_count=12).settings["batch_size"]
+        assert Feeding(xyjax.xy(side), batch, None, False).slots == 12
+    given = Training(xyjax.xy(16), xyjax.Recipe(batch_size=64), device_count=12)
+    assert given.settings["batch_size"] == 64
+
+
+def test_a_run_keeps_the_defaults_of_the_devices_on_which_it_began(tmp_path):
+    line = f"mcmc --size=4 --temperatures=0.9 --samples=20000 --out={tmp_path}".split()
+    finish(start(4, "-m", "xyjax", *line))
+    (tmp_path / folders.OBSERVABLES).unlink()
+    for overwrite, chains in ((False, 128), (True, max(2, min(4, jax.device_count())) * 32)):
+        output = xyjax.Output(tmp_path, overwrite)
+        result = xyjax.monte_carlo(xyjax.xy(4, 0.9), 20_000, output=output)
+        assert result.settings["chains"] in range(chains, chains + 32)
+
+
+def test_stored_training_chains_are_recut_whole():
+    feeding = Feeding(xyjax.xy(16), 128, None, False)
+    stored = np.arange(2 * 3 * 64).reshape(2, 3, 64)
+    np.testing.assert_array_equal(feeding.recut(stored)[3], stored[1, :, 32:])

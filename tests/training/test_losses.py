@@ -7,9 +7,10 @@ import pytest
 
 import xyjax
 from tests.checks import assert_agrees, perturbed
+from xyjax import devices
 from xyjax.flows.cc_csf import CcCsf
 from xyjax.flows.spectral import Spectral
-from xyjax.training import losses
+from xyjax.training import losses, soap
 from xyjax.training.losses import Batch
 from xyjax.training.soap import scale_by_soap
 
@@ -104,3 +105,25 @@ def test_soap_undoes_correlated_inputs_better_than_adam():
         ).mean()
 
     assert distance_after(scale_by_soap()) < distance_after(optax.scale_by_adam()) / 4
+
+
+def test_soap_shared_among_devices_takes_the_same_steps():
+    generator = np.random.default_rng(0)
+    shapes = [(4, 4), (3, 4, 4), (2, 5, 5), (4, 4), (1,)]
+    # Square gradients have full rank, so that their eigenvectors are well defined.
+    gradients = [generator.standard_normal((25, *shape)).astype(np.float32) for shape in shapes]
+    first = scale_by_soap().init([g[0] for g in gradients])
+
+    def steps(state, shared):
+        update = scale_by_soap(shared=shared).update
+        return jax.lax.scan(lambda state, g: update(g, state)[::-1], state, gradients)
+
+    def on_device(_):
+        state, directions = steps(soap.own_state(first), shared=True)
+        return soap.gather_state(state, first), directions
+
+    together = jax.jit(jax.vmap(on_device, axis_name=devices.AXIS))(np.arange(3))
+    alone = jax.jit(steps, static_argnums=1)(first, False)
+    for device in range(3):
+        found = jax.tree.map(lambda leaf, device=device: leaf[device], together)
+        chex.assert_trees_all_close(found, alone, rtol=1e-3, atol=1e-3)

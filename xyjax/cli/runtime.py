@@ -34,7 +34,9 @@ def join_hosts(
     """Starts `jax.distributed`, from the flags or from the SLURM step that holds this process."""
     if (coordinator, processes, process_id) == (None, None, None):
         if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
-            jax.distributed.initialize(heartbeat_timeout_seconds=_HEARTBEAT_SECONDS)
+            jax.distributed.initialize(
+                cluster_detection_method="slurm", heartbeat_timeout_seconds=_HEARTBEAT_SECONDS
+            )
         return
     if coordinator is None or processes is None or process_id is None:
         raise ValueError("--coordinator, --processes and --process_id go together.")

@@ -23,34 +23,50 @@ MAX_SWEEPS = 2**32 - 1  # Of one chain: each sweep's number seeds its stream.
 _PILOT_STEPS = 64  # Measurements in each round of warm-up.
 _SETTLED = 12  # The last round must be this many autocorrelation times long.
 _MOST_PILOT_THIN = 2**11
+_CPU_SITES = 2**24  # Cores share one memory, and this many sites in flight take under 2 GB of it.
 
 
-def _ordered_block(model: Model, key: jax.Array, block: Any) -> kernel.State:
+def _ordered_block(model: Model, key: jax.Array, block: Any, _: Any) -> Any:
     number, couplings = block
-    return kernel.init_state(model, model.ground_state(common.block_key(key, number), couplings))
+    fields = model.ground_state(common.block_key(key, number), couplings)
+    return kernel.init_state(model, fields), ()
 
 
 def _run_block(
-    update: Kernel, capacity: int, tuning: bool, keep_fields: bool, shared: Any, block: Any
+    update: Kernel,
+    capacity: int,
+    tuning: bool,
+    keep_fields: bool,
+    shared: Any,
+    block: Any,
+    state: kernel.State,
 ) -> Any:
-    (key, first, thin, stop), (number, couplings, state) = shared, block
+    (key, (first, thin, stop)), (number, couplings) = shared, block
     return chain.run_chain(
         update,
         jax.random.split(common.block_key(key, number))[1],
         state,
         couplings,
         capacity,
-        thin=thin,
+        thin=thin.astype(np.int32),
         first=first,
-        stop=stop,
+        stop=stop.astype(np.int32),
         tuning=tuning,
         keep_fields=keep_fields,
     )
 
 
-def _default_chains(rows: int, samples: int, width: int) -> int:
-    """Enough to fill two blocks, and more only while warm-up stays a small part of the work."""
-    fill = min(-(-2 * width // rows), samples // 64)
+def _default_chains(rows: int, samples: int, width: int, volume: int, device_count: int) -> int:
+    """A block for each device and at least two, while the chains stay long enough to be judged.
+
+    More are added only while warm-up stays a small part of the work.
+    """
+    blocks = device_count
+    if devices.on_cpu():
+        blocks = min(blocks, _CPU_SITES // (width * volume))
+    fill = max(
+        min(-(-2 * width // rows), samples // 64), min(blocks * width // rows, samples // 128)
+    )
     spare = 1 << int(np.log2(max(1, samples // 1024)))
     most = (64 * width * devices.work_scale() // devices.mesh().size) // rows
     return max(min(4, samples), fill, min(spare, most if width >= 32 else 0))
@@ -71,12 +87,14 @@ class ChainStream(Stream):
         chains: int | None = None,
         seed: int = 0,
         purpose: str = "chains",
+        device_count: int = 1,
     ) -> None:
         self.ensembles, rows, volume = ensembles, len(ensembles), ensembles.model.lattice.volume
         self.kernel = algorithms.make_kernel(ensembles.model, algorithm)
         samples = common.whole("samples", samples, 1, common.MAX_SAMPLES)
         self._width = common.block_width(volume, most=32)
-        chains = _default_chains(rows, samples, self._width) if chains is None else chains
+        if chains is None:
+            chains = _default_chains(rows, samples, self._width, volume, device_count)
         chains = common.whole("chains", chains, 1, min(MAX_CHAINS, samples))
         self.binning = collecting.make_binning(ensembles, samples, chains=chains, correlated=True)
         most_thin = (MAX_SWEEPS // 2) // self.binning.steps
@@ -99,10 +117,10 @@ class ChainStream(Stream):
             **{"thin": self._thin, "warmup": self._warmup},
         }
 
-    def _map(self, function: Any, static: tuple, shared: Any, *per_block: Any) -> Any:
-        blocks = (np.arange(self._blocks), self._couplings, *per_block)
+    def _map(self, function: Any, static: tuple, shared: Any, chains: Any) -> Any:
+        blocks = (np.arange(self._blocks), self._couplings)
         sites = self._width * self.ensembles.model.lattice.volume
-        return devices.map_blocks(function, static, shared, blocks, block_sites=sites)
+        return devices.advance_blocks(function, static, shared, blocks, chains, block_sites=sites)
 
     def by_row(self, values: np.ndarray) -> np.ndarray:
         """`(blocks, ..., lanes)` to `(rows, chains, ...)`."""
@@ -116,12 +134,12 @@ class ChainStream(Stream):
         """At most `steps` steps, and fewer if that many would take long."""
         sites = self._width * self.ensembles.model.lattice.volume
         # The buffers' size does not depend on the request, so other runs reuse the program.
-        capacity = 256 if devices.on_cpu() else 16
+        capacity = int(np.clip(2**23 // sites, 256, 1024)) if devices.on_cpu() else 16
         if keep_fields:
             capacity = int(np.clip(2**24 // (self._blocks * sites), 1, capacity))
         steps = min(steps, capacity, max(1, 2**26 // (sites * thin)))
         static = (self.kernel, capacity, tuning, keep_fields)
-        shared = (self._key, np.uint32(state["sweeps"]), np.int32(thin), np.int32(steps))
+        shared = (self._key, np.array([state["sweeps"], thin, steps], np.uint32))
         chains, series = self._map(_run_block, static, shared, self.chains_in(state))
         chunk = {
             name: self.by_row(np.moveaxis(values[:, :steps], 2, -1)).swapaxes(1, 2)
@@ -149,7 +167,7 @@ class ChainStream(Stream):
         """Starts ordered, then doubles the length of a round until the chains have forgotten it."""
         tuning = algorithms.has_width(self.kernel)
         with output.bar("Warming up"):
-            state = _stored(self._map(_ordered_block, (self.ensembles.model,), self._key))
+            state = _stored(self._map(_ordered_block, (self.ensembles.model,), self._key, ())[0])
             state["sweeps"] = np.int64(0)
             least = _PILOT_STEPS // 2 if self._warmup is None else self._warmup
             while state["sweeps"] < least:
@@ -201,5 +219,14 @@ def monte_carlo(
     `thin` is in sweeps per kept sample and `warmup` in sweeps. Left out, both follow from the
     autocorrelation time that the chains show while they warm up.
     """
-    stream = ChainStream(ensembles, samples, algorithm, thin, warmup, chains, seed)
+    stream = ChainStream(
+        ensembles,
+        samples,
+        algorithm,
+        thin,
+        warmup,
+        chains,
+        seed,
+        device_count=output.device_count(),
+    )
     return collecting.execute(stream, output)

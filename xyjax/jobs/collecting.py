@@ -18,7 +18,7 @@ from xyjax.report.results import Result
 from xyjax.storage import folders, samples, tables, trees
 from xyjax.storage.samples import Column, FileStore, MemoryStore
 
-State = dict[str, Any]  # Arrays, or dicts of them.
+State = dict[str, Any]  # Arrays, on the host or resident, or dicts of them.
 # Measurements `(rows, steps, chains, ...)`, with `log_weights` if the sampler has them.
 Chunk = dict[str, np.ndarray]
 # Bytes of working memory for each site in flight, over all the temporaries of an update.
@@ -121,9 +121,9 @@ def _gather(stream: Stream, output: Output) -> tuple[State, Tally, MemoryStore |
     binning = stream.binning
     checkpoint = folders.Checkpoint(output.path(folders.SAMPLING_STATE))
     if saved := checkpoint.load():
-        step, arrays = saved[0]["step"], saved[1]
-        state = trees.nest("state", arrays)
-        tally = Tally(**trees.nest("tally", arrays))
+        step, state = saved[0]["step"], trees.nest("state", saved[1])
+        tally = Tally(**trees.nest("tally", saved[1]))
+        saved[1].clear()  # Or the chains' first state would stay in memory throughout.
     else:
         step, state = 0, stream.start(output)
         tally = tallies.empty_tally(len(stream.ensembles), binning)

@@ -42,6 +42,13 @@ class Output:
         path = self.path(name)
         return path if path and devices.agree(path.exists()) else None
 
+    def device_count(self) -> int:
+        """What defaults are sized for: the devices on which this run began, so that it resumes."""
+        count, config = devices.mesh().size, self.writable(folders.CONFIG)
+        if config and config.exists() and not self.overwrite:
+            count = folders.read_config(config.parent)["device"]["count"]
+        return devices.agree(count)
+
     def bar(
         self, description: str, total: float | None = None
     ) -> contextlib.AbstractContextManager[Advance]:

@@ -16,6 +16,23 @@ from xyjax.training.losses import GROUP, Batch
 
 # A range is trained at this many points, so that the model holds between the user's own.
 _TRAINING_POINTS = 128
+_MOST_DEFAULT_SLOTS = 32
+
+
+def _cut(batch_size: int, volume: int) -> tuple[int, int]:
+    """The number and the size of the micro-batches. The batch grows to fill them."""
+    largest = int(np.clip(2**14 // volume, 16, 64))
+    slots = max(-(-batch_size // largest), min(2, -(-batch_size // GROUP)))
+    size = -(-batch_size // (slots * GROUP)) * GROUP
+    # Halves that still fill the vector lanes cost no more, and give more devices work.
+    return (2 * slots, 32) if size == 64 and volume > 128 else (slots, size)
+
+
+def batch_for_devices(batch_size: int, volume: int, device_count: int) -> int:
+    """`batch_size`, or more if that would leave a device without a micro-batch."""
+    slots, size = _cut(batch_size, volume)
+    wanted = min(device_count, _MOST_DEFAULT_SLOTS)
+    return batch_size if slots >= wanted else size * wanted
 
 
 class Feeding:
@@ -23,10 +40,7 @@ class Feeding:
         self, ensembles: Ensembles, batch_size: int, data: np.ndarray | None, uses_chains: bool
     ) -> None:
         model, self._uses_chains = ensembles.model, uses_chains
-        # At least two micro-batches, so that a second core has work; the batch grows to fill them.
-        largest = int(np.clip(2**14 // model.lattice.volume, 16, 64))
-        self.slots = max(-(-batch_size // largest), min(2, -(-batch_size // GROUP)))
-        self.slot_size = -(-batch_size // (self.slots * GROUP)) * GROUP
+        self.slots, self.slot_size = _cut(batch_size, model.lattice.volume)
         # Groups of chains come in whole batches, as many as it takes to cover a range.
         groups = self.slots * self.slot_size // GROUP
         self._groups = groups * (-(-_TRAINING_POINTS // groups) if np.ptp(ensembles.axis) else 1)
@@ -46,7 +60,7 @@ class Feeding:
         grid = self._grid
         per_row = GROUP * -(-self._groups // len(grid))
         stream = ChainStream(grid, per_row, chains=per_row, seed=seed, purpose="feed")
-        warm = stream.chains_in(stream.start(output))
+        warm = jax.tree.map(np.asarray, stream.chains_in(stream.start(output)))
         # Interleaving gives each micro-batch temperatures from all over the range.
         groups = np.arange(self._groups).reshape(self.slot_size // GROUP, -1, self.slots).T
         groups = groups * (len(grid) * per_row // GROUP) // self._groups
@@ -62,3 +76,12 @@ class Feeding:
         model = self._grid.model
         fields = jax.ShapeDtypeStruct((1, *model.lattice.shape), common.float_dtype())
         return jax.eval_shape(lambda x: kernel.init_state(model, x), fields), self._grid.couplings
+
+    def recut(self, slots: Any) -> Any:
+        """Stored chains as this job's micro-batches, however they were cut."""
+
+        def cut(leaf: np.ndarray) -> np.ndarray:
+            lanes = np.moveaxis(leaf, 0, -2).reshape(*leaf.shape[1:-1], self.slots, self.slot_size)
+            return np.moveaxis(lanes, -2, 0)
+
+        return jax.tree.map(cut, slots)

@@ -54,12 +54,15 @@ def run(
     **chain_options: Any,
 ) -> Run:
     """`train`, `sample` and `monte_carlo`, whose options `chain_options` holds, in one folder."""
-    training = Training(ensembles, recipe, data, checkpoint, seed)
+    device_count = output.device_count()
+    training = Training(ensembles, recipe, data, checkpoint, seed, device_count=device_count)
     correction = correction or sampling.default_correction(training.sampler)
     if samples is None:
         # Raw samples gain little from a small error, and the CC-CSF draws them slowly.
         samples = 2000 if correction == "none" else common.DEFAULT_SAMPLES
-    chain_stream = ChainStream(ensembles, samples, seed=seed, **chain_options)
+    chain_stream = ChainStream(
+        ensembles, samples, seed=seed, device_count=device_count, **chain_options
+    )
     collecting.require_room(ensembles, 2 * samples, output)
     settings = training.settings | {
         "command": "run",

@@ -8,7 +8,7 @@ import numpy as np
 from xyjax import devices
 from xyjax.jobs import collecting, common, recipes, sampling, validation
 from xyjax.jobs.common import NO_OUTPUT, Output
-from xyjax.jobs.feeding import Feeding
+from xyjax.jobs.feeding import Feeding, batch_for_devices
 from xyjax.jobs.recipes import DEFAULT_RECIPE, Recipe
 from xyjax.memory import require_memory
 from xyjax.models.ensembles import Ensembles
@@ -25,7 +25,7 @@ _CURVE_POINTS = 500
 
 
 class Training:
-    """A checked request to train."""
+    """A checked request to train. The default batch is large enough for `device_count`."""
 
     def __init__(
         self,
@@ -35,6 +35,7 @@ class Training:
         checkpoint: sampling.Checkpoint | None = None,
         seed: int = 0,
         samples: int | None = None,
+        device_count: int = 1,
     ) -> None:
         self._samples = None if samples is None else common.whole("samples", samples, 1, 10**6)
         self.ensembles, self._seed, lattice = (
@@ -49,6 +50,10 @@ class Training:
             recipe, ensembles.model, self._start.sampler if self._start else None
         )
         self._options = options = recipes.complete(recipe, self.sampler)
+        if recipe.batch_size is None:
+            options["batch_size"] = batch_for_devices(
+                options["batch_size"], lattice.volume, device_count
+            )
         forward = options["loss"] == "forward_kl"
         if data is not None:
             if not forward:
@@ -111,6 +116,7 @@ class Training:
             state = trees.restore(
                 "state", self._state_with(self._feeding.slot_template()), saved[1]
             )
+            state = state._replace(slots=self._feeding.recut(state.slots))
             step, curve = saved[0]["step"], trees.restore("curve", curve, saved[1])
         else:
             state = self.first_state(output)
@@ -136,7 +142,7 @@ class Training:
                 curve = {name: np.append(curve[name], metrics[name]) for name in curve}
                 checkpoint.save(contents, force=step == steps)
                 report(step)
-        return state.params, curve
+        return jax.device_get(state.params), curve
 
     def execute(self, output: Output, with_figure: bool = True) -> Trained:
         """Trains or resumes in a folder that is already claimed."""
@@ -191,6 +197,6 @@ def train(
     itself. `checkpoint` is a model to start from, which may be of a smaller lattice. `samples` for
     each row then measure `ess_target`.
     """
-    training = Training(ensembles, recipe, data, checkpoint, seed, samples)
+    training = Training(ensembles, recipe, data, checkpoint, seed, samples, output.device_count())
     with output.claim(training.settings):
         return training.execute(output)

@@ -51,7 +51,8 @@ def read_config(folder: Path) -> dict[str, Any]:
     with atomic.reading(path):
         config = json.loads(path.read_bytes())
         atomic.check_version(path, config)
-        return {**config, "settings": dict(config["settings"])}
+        device = {**config["device"], "count": int(config["device"]["count"])}
+        return {**config, "settings": dict(config["settings"]), "device": device}
 
 
 def _own_files(folder: Path) -> list[Path]:
@@ -131,8 +132,14 @@ class Checkpoint:
     ) -> None:
         """Stores the header and arrays that `contents` gives, if that is due."""
         started = time.monotonic()
-        if self._path is None or not devices.is_writer() or not (force or started >= self._due):
+        if self._path is None or not devices.agree(force or started >= self._due):
             return
-        atomic.write_archive(self._path, *contents())
+        header, arrays = contents()
+        if devices.is_writer():
+            atomic.write_archive(self._path, header, arrays)
+        else:
+            # The writer fetches one array at a time from the devices, and needs every process.
+            for array in arrays.values():
+                np.asarray(array)
         finished = time.monotonic()
         self._due = finished + max(_CHECKPOINT_SECONDS, (finished - started) / _CHECKPOINT_SHARE)

@@ -11,8 +11,9 @@ def _name(prefix: str, path: Any) -> str:
     return "/".join([prefix, *(jax.tree_util.keystr((key,), simple=True) for key in path)])
 
 
-def flatten(prefix: str, tree: Any) -> dict[str, np.ndarray]:
-    return {_name(prefix, path): np.asarray(leaf) for path, leaf in jax.tree.leaves_with_path(tree)}
+def flatten(prefix: str, tree: Any) -> dict[str, Any]:
+    """The leaves by name, wherever they are held."""
+    return {_name(prefix, path): leaf for path, leaf in jax.tree.leaves_with_path(tree)}
 
 
 def restore(prefix: str, template: Any, arrays: Mapping[str, np.ndarray]) -> Any:

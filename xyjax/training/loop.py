@@ -12,9 +12,9 @@ from jax.flatten_util import ravel_pytree
 from xyjax import devices
 from xyjax.devices import SHARED, SPLIT
 from xyjax.flows.base import Params
+from xyjax.training import soap
 from xyjax.training.batches import Feed
 from xyjax.training.losses import Batch, Output
-from xyjax.training.soap import scale_by_soap
 
 Loss = Callable[[Params, jax.Array, Batch], Output]
 # Each call runs at most this many steps.
@@ -41,7 +41,9 @@ def make_optimizer(name: str, learning_rate: float, steps: int) -> optax.Gradien
         rise = optax.linear_schedule(0, learning_rate, warm)
         fall = optax.linear_schedule(learning_rate, 0, steps - warm)
         schedule = optax.join_schedules([rise, fall], [warm])
-        scale = optax.chain(scale_by_soap(), optax.add_decayed_weights(_WEIGHT_DECAY))
+        scale = optax.chain(
+            soap.scale_by_soap(shared=True), optax.add_decayed_weights(_WEIGHT_DECAY)
+        )
     return optax.chain(
         optax.clip_by_global_norm(10.0),
         scale,
@@ -54,8 +56,8 @@ def make_trainer(
 ) -> Trainer:
     """A function of `(state, key data, first step, steps)` to a new state and the steps' metrics.
 
-    It takes and returns host arrays. Each slot's stream depends on its number and the step alone,
-    so any number of devices gives the same gradient.
+    Parameters and the optimizer stay on the devices. Each slot's stream depends on its number and
+    the step alone, so any number of devices gives the same gradient.
     """
 
     def slot_gradient(
@@ -93,7 +95,9 @@ def make_trainer(
             return (optax.apply_updates(params, updates), optimizer_state), states, history
 
         history = {name: jnp.zeros(CHUNK_STEPS) for name in METRICS}
-        return jax.lax.fori_loop(0, span[1], train_step, (learner, dealt[1], history))
+        start = (learner[0], soap.own_state(learner[1])), dealt[1], history
+        (params, moved), states, history = jax.lax.fori_loop(0, span[1], train_step, start)
+        return (params, soap.gather_state(moved, learner[1])), states, history
 
     program = devices.sharded(on_device, (*(SHARED,) * 4, SPLIT, SPLIT), (SHARED, SPLIT, SHARED))
     shared = devices.place(shared, SHARED)
@@ -105,9 +109,8 @@ def make_trainer(
             (np.arange(slots), state.slots), -(-slots // devices.mesh().size)
         )
         learner, key, span = devices.place((state[:2], key_data, np.array([first, steps])), SHARED)
-        learner, states, history = devices.fetch(
-            program(learner, shared, key, span, *devices.place((dealt, real), SPLIT))
-        )
+        learner, *rest = program(learner, shared, key, span, *devices.place((dealt, real), SPLIT))
+        states, history = devices.fetch(rest)
         state = TrainState(learner[0], learner[1], devices.undeal(states, real))
         return state, {name: values[:steps] for name, values in history.items()}
 
