@@ -342,3 +342,12 @@ def test_too_large_for_memory(refusal, monkeypatch, content):
 def test_bad_flags(flags):
     with pytest.raises(ValueError, match=f"--{next(iter(flags))}"):
         Reading(**flags)
+
+
+@pytest.mark.parametrize("temperature", [0.05, 0.9, 3.0])
+def test_stacked_blocks_are_not_taken_for_smaller_lattices(read, refusal, temperature):
+    blocks = chain(temperature, size=16, samples=8) % TAU
+    assert "16x16 blocks" in refusal(blocks.reshape(-1, 16), units="radians")
+    assert_angles(read(blocks.reshape(-1, 16), shape=(16, 16), units="radians"), blocks[None])
+    rows = chain(temperature, size=4, samples=128) % TAU
+    assert_angles(read(rows.reshape(-1, 16), units="radians"), rows[None])

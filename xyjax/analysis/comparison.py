@@ -42,4 +42,4 @@ def percent_overlap(first: Weighted, second: Weighted) -> float:
     bins = np.floor(np.concatenate([first.values, second.values]) * BINS_PER_UNIT + 1e-5)
     _, index = np.unique(bins, return_inverse=True)
     difference = np.bincount(index, np.concatenate([first.weights, -second.weights]))
-    return float(100 * (1 - np.abs(difference).sum() / 2))
+    return float(100 * max(0, 1 - np.abs(difference).sum() / 2))

@@ -7,7 +7,7 @@ import numpy as np
 
 from xyjax.memory import require_memory
 from xyjax.storage.user_files.containers import load_array
-from xyjax.storage.user_files.layout import Layout, has_unit_length, settle_layout
+from xyjax.storage.user_files.layout import Layout, has_unit_length, settle_layout, unstacked
 from xyjax.storage.user_files.reading import Reading
 from xyjax.storage.user_files.slabs import slabs, thinned
 from xyjax.storage.user_files.units import settle_units, wrapped_radians
@@ -40,6 +40,7 @@ def _convert(array: np.ndarray, reading: Reading) -> np.ndarray:
         2 * array.size, "reading it"
     )  # The least any layout needs, checked before a full scan.
     low, high = _finite_range(array)
+    array = unstacked(array, reading)
     layout = settle_layout(array, reading)
     rows = layout.split_rows(array, reading)
     if (low, high) != (0, 0) and not rows[-1][-1].any():

@@ -53,6 +53,32 @@ def has_unit_length(spins: np.ndarray) -> np.ndarray:
     return abs(abs(spins) - 1) < _NORM_TOLERANCE
 
 
+def unstacked(table: np.ndarray, reading: Reading) -> np.ndarray:
+    """A table of 2D blocks, written one under another, as `(samples, *lattice)`."""
+    if table.ndim != 2:
+        return table
+    lines, width = table.shape
+    if reading.shape is not None:
+        fits = reading.shape[1:] == (width,) and lines % reading.shape[0] == 0
+        return table.reshape(-1, *reading.shape) if fits else table
+    side = math.isqrt(width)
+    could_stack = lines > width > 1 and lines % width == 0
+    if could_stack and side**2 == width and not _folds(table, side):
+        raise ValueError(
+            f"an array of shape {table.shape} could hold {width}x{width} blocks, one under "
+            f"another, or a {side}x{side} lattice in each row; say which with --size"
+        )
+    return table
+
+
+def _folds(table: np.ndarray, side: int) -> bool:
+    """Whether values `side` apart in a row are as alike as adjacent ones, as on a square."""
+    rows = thinned(table)
+    # A low quantile needs no units, and ignores the jumps where angles wrap.
+    near, far = (np.quantile(abs(rows[:, lag:] - rows[:, :-lag]), 0.25) for lag in (1, side))
+    return bool(side > 2 and far <= 1.05 * near)
+
+
 def settle_layout(array: np.ndarray, reading: Reading) -> Layout:
     """The only layout that fits the array's shape, its values and the flags."""
     possible = list(_layouts_of_shape(array.shape, reading))
