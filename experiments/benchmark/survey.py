@@ -39,7 +39,7 @@ def _count(ensembles: Ensembles, sites: float, least: int = 128) -> int:
 
 
 def kernels(scale: float) -> Iterator[Row]:
-    sizes: list[Any] = [8, 16, 18, 32, 33, 48, 64, 128, 256, (16, 16, 16), (1024,)]
+    sizes: list[Any] = [8, 16, 18, 32, 33, 48, 64, 128, 256, 512, 1024, (16, 16, 16), (1024,)]
     cases = [("metropolis", xyjax.xy(size, T_BKT)) for size in sizes]
     cases += [("auto", xyjax.xy(size, T_BKT)) for size in (16, 33, 64, 256)]
     cases += [("auto", xyjax.xy(16))]
@@ -130,8 +130,8 @@ def two_cores(scale: float) -> Iterator[Row]:
 def commands(scale: float) -> Iterator[Row]:
     """Whole commands on two cores, after the same or a shorter one has filled the cache."""
     sample, chains = "sample --size=16 --temperatures=0.9", "mcmc --size=16 --temperatures=0.9"
-    large = "mcmc --size=1024 --temperatures=0.9 --algorithm=metropolis --thin=1 --warmup=2"
-    large += " --samples=64"
+    # The default algorithm and chains. More samples or sweeps take no more memory.
+    large = "mcmc --size=1024 --temperatures=0.9 --chains=16 --thin=1 --warmup=2 --samples=64"
     lines: dict[str, str | None] = {"--help": None, large: None}
     for line in (f"{sample} --samples=1000", chains, "anneal --model=phi4 --size=16x8"):
         lines[line] = line
