@@ -30,14 +30,16 @@ _TUNED: dict[tuple[str, int], dict[str, Any]] = {
     ("forward_kl", 8): {"steps": 2000, "learning_rate": 5e-3},
     ("forward_kl", 16): {"steps": 800, "learning_rate": 3e-3},
     ("reverse_kl", 8): {
-        **{"steps": 1500, "learning_rate": 1e-2},
-        **{"alpha": 0.0, "regularizer": THESIS_REGULARIZER / 3.5},
+        **{"steps": 10_000, "learning_rate": 2e-3},
+        **{"alpha": 0.0, "regularizer": THESIS_REGULARIZER / 5},
     },
     ("reverse_kl", 16): {
-        **{"steps": 1400, "learning_rate": 5e-3},
-        **{"alpha": 0.0, "regularizer": THESIS_REGULARIZER / 7},
+        **{"steps": 3000, "learning_rate": 1e-3},
+        **{"alpha": 0.0, "regularizer": THESIS_REGULARIZER / 8},
     },
 }
+# Cold samples give the largest gradients by reverse KL, so hot ones need more of each batch.
+_CROWDED = 0.05 + 2 * np.linspace(0, 1, 32) ** 0.5
 _QUICK = {"steps": 150, "batch_size": 16, "learning_rate": 2e-2, "optimizer": "adam", "blocks": 2}
 _REPORTED = (
     *("loss", "steps", "optimizer", "learning_rate", "batch_size", "blocks", "width"),
@@ -116,4 +118,6 @@ def tuned(workspace: Workspace, loss: str, size: int) -> Method:
     recipe = dataclasses.replace(thesis_recipe(loss), optimizer="soap", **_TUNED[loss, size])
     start = None if size == 8 else tuned(workspace, loss, 8)
     target = chains.ensembles(workspace, size)
+    if loss == "reverse_kl":
+        target = target.along(_CROWDED)
     return train(workspace, f"tuned_{loss}_{size}", target, recipe, start=start)
