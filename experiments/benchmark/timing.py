@@ -25,8 +25,8 @@ class Timing(NamedTuple):
     peak_megabytes: float  # Of the host process.
 
 
-def _pin(cores: int) -> None:
-    os.sched_setaffinity(0, sorted(os.sched_getaffinity(0))[:cores])
+def _pin(cores: int, pid: int = 0) -> None:
+    os.sched_setaffinity(pid, sorted(os.sched_getaffinity(0))[:cores])
 
 
 def _peak_megabytes(pid: int | str = "self") -> float:
@@ -75,9 +75,8 @@ def time_program(words: Sequence[str], folder: str, cores: int = 1) -> Usage:
     """A whole program, start-up included. Exit status 3 is a finished run."""
     started, before, peak = time.perf_counter(), os.times(), 0.0
     with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(
-            words, cwd=folder, stdout=log, stderr=log, preexec_fn=lambda: _pin(cores)
-        )
+        process = subprocess.Popen(words, cwd=folder, stdout=log, stderr=log)
+        _pin(cores, process.pid)  # `preexec_fn` can deadlock beside JAX's threads.
         while process.poll() is None:
             peak = max(peak, _peak_megabytes(process.pid))
             time.sleep(0.02)

@@ -136,7 +136,7 @@ class ChainStream(Stream):
         # The buffers' size does not depend on the request, so other runs reuse the program.
         capacity = int(np.clip(2**23 // sites, 256, 1024)) if devices.on_cpu() else 16
         if keep_fields:
-            capacity = int(np.clip(2**24 // (self._blocks * sites), 1, capacity))
+            capacity = int(np.clip(2**24 // (self._blocks * sites), 1, min(capacity, 256)))
         steps = min(steps, capacity, max(1, 2**26 // (sites * thin)))
         static = (self.kernel, capacity, tuning, keep_fields)
         shared = (self._key, np.array([state["sweeps"], thin, steps], np.uint32))

@@ -28,8 +28,8 @@ class Twist(Kernel):
         choice = (choice * 3 * lattice.dimensions).astype(jnp.int32)
         turns = jax.nn.one_hot(choice // 3, lattice.dimensions, dtype=dtype, axis=0)
         turns *= choice % 3 - 1
-        phases = (lattice.coordinates / lattice.shape).astype(dtype)
-        shift = 2 * np.pi * ((phases[:, :, None] * turns).sum(axis=1, keepdims=True) + rotation)
+        phases = (lattice.coordinates / lattice.shape).astype(dtype).T[:, :, None, None]
+        shift = 2 * np.pi * sum(map(jnp.multiply, phases, turns), rotation)
         old = kernel.join_colours(state.colours)
         new = once(model.encode(model.decode(old) + shift))
         change = model.component_action(new, couplings) - model.component_action(old, couplings)

@@ -49,7 +49,8 @@ class Metropolis(LocalKernel):
             return _turn_spins(uniforms[1], shift / 2, sites, neighbours, couplings)
         around = [values for (values,) in neighbours]
         accepted = _accepts(self.model, uniforms[1], sites[0], shift, around, couplings)
-        return self.model.encode(sites[0] + jnp.where(accepted, shift, 0)), accepted
+        shift = once(jnp.where(accepted, shift, 0))
+        return self.model.encode(sites[0] + shift), shift != 0
 
 
 def _turn_spins(
