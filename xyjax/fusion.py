@@ -1,6 +1,7 @@
 """Steering XLA's fusion."""
 
-from typing import TypeVar
+from collections.abc import Callable
+from typing import Any, TypeVar
 
 import jax
 import jax.numpy as jnp
@@ -17,3 +18,16 @@ def once(tree: Tree) -> Tree:
     the sweeps are half as slow again.
     """
     return jax.tree.map(lambda x: x / jax.lax.optimization_barrier(jnp.ones_like(x)), tree)
+
+
+def apart(function: Callable[[Any], Tree], operand: Any) -> Tree:
+    """`function(operand)`, which a CPU fuses with nothing before it and nothing after.
+
+    A concatenation stops the loop that it is fused into from vectorizing. No fusion crosses a
+    conditional, so this takes one, whose two branches are the same.
+    """
+
+    def branch(operand: Any) -> Tree:
+        return jax.lax.cond(jax.lax.optimization_barrier(True), function, function, operand)
+
+    return jax.lax.platform_dependent(operand, cpu=branch, default=function)

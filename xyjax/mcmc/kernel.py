@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from xyjax import noise
+from xyjax.fusion import apart
 from xyjax.lattice import Lattice, take_rows
 from xyjax.models.base import Components, Couplings, Model
 from xyjax.models.measurements import site_sum
@@ -38,11 +39,7 @@ def join_colours(colours: Colours) -> Components:
     """The components of `model.by_colour`."""
     if len(colours) == 1:
         return colours[0]
-    # Joined flat, the parts are copied once, and the join stays out of the gathers that read it.
-    return tuple(
-        jnp.concatenate([p.reshape(1, -1) for p in parts], axis=1).reshape(-1, *parts[0].shape[1:])
-        for parts in zip(*colours, strict=True)
-    )
+    return apart(lambda c: tuple(map(jnp.concatenate, zip(*c, strict=True))), colours)
 
 
 @functools.cache
