@@ -134,9 +134,9 @@ class ChainStream(Stream):
         """At most `steps` steps, and fewer if that many would take long."""
         sites = self._width * self.ensembles.model.lattice.volume
         # The buffers' size does not depend on the request, so other runs reuse the program.
-        capacity = int(np.clip(2**23 // sites, 256, 1024)) if devices.on_cpu() else 16
+        capacity = 256 if devices.on_cpu() else 16
         if keep_fields:
-            capacity = int(np.clip(2**24 // (self._blocks * sites), 1, min(capacity, 256)))
+            capacity = int(np.clip(2**24 // (self._blocks * sites), 1, capacity))
         steps = min(steps, capacity, max(1, 2**26 // (sites * thin)))
         static = (self.kernel, capacity, tuning, keep_fields)
         shared = (self._key, np.array([state["sweeps"], thin, steps], np.uint32))
