@@ -15,7 +15,7 @@ def once(tree: Tree) -> Tree:
     XLA copies a chain of cheap operations into each of its consumers, random bits and all, and on
     a CPU it drops `optimization_barrier` before it fuses. It never copies a division, so this
     divides by a one that the barrier hides from the simplifier. A scalar one would not do: with it
-    the sweeps are half as slow again.
+    small lattices take about 1.5 times as long to sweep.
     """
     return jax.tree.map(lambda x: x / jax.lax.optimization_barrier(jnp.ones_like(x)), tree)
 

@@ -139,11 +139,10 @@ def compare(first: Result | str | Path, second: Result | str | Path) -> Comparis
         other = int(matches[row].argmax())
         scale = np.prod(a.described["size"]) / (a.axis[row] if a.label == "temperature" else 1)
         distances = _distances([a.histograms(int(row)), b.histograms(other)], scale)
-        problem = ""
-        for name, cause in (("second", b.problems[other]), ("first", a.problems[row])):
-            problem = f"on the {name} side, {cause}" if cause else problem
-        found.append({k: np.nan if problem else v for k, v in distances.items()})
-        found[-1]["problem"] = problem
+        causes = {"first": a.problems[row], "second": b.problems[other]}
+        problem = next((f"on the {side} side, {why}" for side, why in causes.items() if why), "")
+        cells = dict.fromkeys(distances, np.nan) if problem else distances
+        found.append({**cells, "problem": problem})
     table = {a.label: a.axis[rows]} | {
         name: np.array([f[name] for f in found]) for name in found[0]
     }

@@ -36,7 +36,7 @@ def split_colours(lattice: Lattice, components: Components) -> Colours:
 
 
 def join_colours(colours: Colours) -> Components:
-    """The components of `model.by_colour`."""
+    """Colours end to end. All of them make the components of `model.by_colour`."""
     if len(colours) == 1:
         return colours[0]
     return apart(lambda c: tuple(map(jnp.concatenate, zip(*c, strict=True))), colours)
