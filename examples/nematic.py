@@ -16,7 +16,7 @@ def main(steps: int = 1500) -> tuple[xyjax.Result, xyjax.Result]:
     ensembles = xyjax.spins(8, [0.6, 0.9, 1.2], bond=bond)
     chains = xyjax.monte_carlo(ensembles, algorithm="metropolis")
     model = xyjax.train(ensembles, xyjax.Recipe(steps=steps))
-    return chains, xyjax.sample(ensembles, checkpoint=model)
+    return chains, xyjax.sample(ensembles, 20_000, checkpoint=model)
 
 
 if __name__ == "__main__":

@@ -63,6 +63,9 @@ def _survives(line: str, scratch: Path, generator: np.random.Generator) -> bool:
 
 
 def main(_: list[str]) -> int:
+    signal.signal(
+        signal.SIGINT, signal.default_int_handler
+    )  # Or a background job's runs ignore it.
     generator, survived = np.random.default_rng(_SEED.value), []
     for line in _LINES:
         with tempfile.TemporaryDirectory() as scratch:

@@ -3,30 +3,40 @@
 import jax
 import numpy as np
 
-from tests import reference
+from experiments import reference
 
 # The suite makes about a thousand such comparisons, so four errors would fail by chance.
 TOLERANCE = 4.5
 # The command, with checkpoints from the first chunk, so that kills do not depend on the clock.
-EAGER_XYJAX = "import xyjax.storage.folders as f; f._CHECKPOINT_SECONDS = 0; import xyjax.__main__"
+# A shell's background job inherits SIGINT as ignored, so this restores what a terminal gives.
+EAGER_XYJAX = (
+    "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
+    "import xyjax.storage.folders as f; f._CHECKPOINT_SECONDS = 0; import xyjax.__main__"
+)
+# The largest error of each observable in a comparison with the tables.
+TABLE_PRECISION = {
+    "energy": 0.003,
+    "specific_heat": 0.12,
+    "magnetization": 0.006,
+    "magnetization_squared": 0.005,
+    "binder_ratio": 0.04,
+    "vortex_density": 3e-4,
+    "helicity_modulus": 0.03,
+}
 
 
-def assert_agrees(estimate, truth, truth_error=0.0, precision=None):
+def assert_agrees(estimate, truth, truth_error=0.0, *, precision):
     """`precision` bounds the estimate's error, so that a wide one cannot pass for agreement."""
     value, error = estimate
     pulls = (value - np.asarray(truth)) / np.hypot(error, truth_error)
     assert np.all(np.abs(pulls) < TOLERANCE), f"{value} ± {error} against {truth}: pulls {pulls}"
-    if precision is not None:
-        assert np.all(error < precision), f"errors {error} exceed {precision}"
+    assert np.all(error < precision), f"errors {error} exceed {precision}"
 
 
 def assert_matches_table(result, side):
     _, columns = reference.xy_monte_carlo(side)
     for name, (values, errors) in columns.items():
-        # Where vortices are rare, neither side may have seen enough of them for an error.
-        rows = values > 1e-4 if name == "vortex_density" else slice(None)
-        assert_agrees([part[rows] for part in result[name]], values[rows], errors[rows])
-    assert np.all(result["energy"].error < 0.003)
+        assert_agrees(result[name], values, errors, precision=TABLE_PRECISION[name])
 
 
 def assert_covers(estimates, truth):

@@ -8,7 +8,7 @@ from scipy import special
 
 import xyjax
 from examples import nematic
-from tests import reference
+from experiments.coverage import exact
 from tests.checks import assert_agrees
 
 ROOT = Path(__file__).parent.parent
@@ -49,8 +49,8 @@ def chiral(delta):
 @pytest.mark.parametrize(("bond", "sites"), [(nematic.bond, 16), (chiral, 9)])
 def test_a_users_bond_gives_the_exact_ring(bond, sites):
     ensembles = xyjax.spins(sites, [0.4, 1.0], bond=bond, dimensions=1)
-    exact = [reference.ring(sites, t, lambda d: np.asarray(bond(d), float)) for t in ensembles.axis]
-    log_z, energy = np.array(exact).T
+    rings = [exact.ring(sites, t, lambda d: np.asarray(bond(d), float)) for t in ensembles.axis]
+    log_z, energy = ([ring[name] for ring in rings] for name in ("log_z", "energy"))
     assert_agrees(xyjax.monte_carlo(ensembles, 30_000)["energy"], energy, precision=0.003)
     assert_agrees(xyjax.anneal(ensembles, 10_000)["log_z"], log_z, precision=0.02)
 

@@ -18,7 +18,18 @@ from xyjax import circle, noise
 from xyjax.lattice import Lattice
 
 LAYERS = (
-    *("memory", "fusion", "circle", "noise", "lattice", "devices", "models", "analysis", "mcmc"),
+    *(
+        "errors",
+        "memory",
+        "fusion",
+        "circle",
+        "noise",
+        "lattice",
+        "devices",
+        "models",
+        "analysis",
+        "mcmc",
+    ),
     *("flows", "nonequilibrium", "training", "storage", "report", "jobs", "cli"),
 )
 

@@ -6,6 +6,7 @@ how many devices share them.
 
 import contextlib
 import functools
+import hashlib
 import os
 from collections.abc import Callable
 from typing import Any, TypeVar
@@ -52,6 +53,14 @@ def agree(value: Whole) -> Whole:
     if jax.process_count() == 1:
         return value
     return type(value)(multihost_utils.broadcast_one_to_all(np.int32(value)))
+
+
+def all_same(text: str) -> bool:
+    """Whether every process gave this `text`."""
+    if jax.process_count() == 1:
+        return True
+    digest = np.frombuffer(hashlib.sha256(text.encode()).digest(), np.uint32)
+    return bool((multihost_utils.process_allgather(digest) == digest).all())
 
 
 def place(tree: Any, spec: PartitionSpec) -> Any:

@@ -11,6 +11,8 @@ import math
 import jax
 import numpy as np
 
+from xyjax.errors import RequestError
+
 MAX_SITES = 2**24
 
 
@@ -23,11 +25,11 @@ class Lattice:
 
     def __post_init__(self) -> None:
         if not 1 <= len(self.shape) <= 3:
-            raise ValueError(f"--size={self} must have 1, 2 or 3 sides.")
+            raise RequestError(f"`size`={self} must have 1, 2 or 3 sides.")
         if min(self.shape) < 2:
-            raise ValueError(f"--size={self} has a side below 2.")
+            raise RequestError(f"`size`={self} has a side below 2.")
         if self.volume > MAX_SITES:
-            raise ValueError(f"--size={self} is past the limit of {MAX_SITES:,} sites.")
+            raise RequestError(f"`size`={self} is past the limit of {MAX_SITES:,} sites.")
 
     def __str__(self) -> str:
         return "x".join(map(str, self.shape))

@@ -64,6 +64,7 @@ def test_tally_is_the_same_in_any_chunks_and_ignores_the_overshoot():
         ({"ess": 0.005, "pareto_k": 0.1}, "50 effective samples"),
         ({"ess": np.nan, "pareto_k": np.nan}, "0 effective samples"),
         ({"ess": 0.3, "pareto_k": 0.9}, "heavy tail"),
+        ({"ess": 0.3, "pareto_k": np.nan}, "heavy tail"),
         ({"ess": 0.9, "pareto_k": 0.1, "ess_target": 0.01}, "misses part of the target"),
         ({"ess": 0.9, "pareto_k": 0.1, "tau_int": 1, "r_hat": 1.2}, "chains disagree"),
         ({"ess": 0.9, "pareto_k": 0.1, "effective_populations": 3}, "populations"),

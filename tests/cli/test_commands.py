@@ -9,9 +9,9 @@ import numpy as np
 import pytest
 
 import xyjax
-from tests import reference
+from experiments import reference
 from tests.checks import assert_agrees
-from xyjax.cli import flags, main
+from xyjax.cli import flags, inputs, main
 from xyjax.jobs.chains import ChainStream
 from xyjax.storage import atomic, tables
 
@@ -67,7 +67,7 @@ def test_the_main_job_and_what_follows_from_it(command):
     for line, words in [
         ("sample --checkpoint=r --size=8", "--checkpoint is for --size=4x4"),
         ("sample --checkpoint=r --model=phi4", "is for --model=xy"),
-        ("sample --checkpoint=r --out=r --overwrite", "holds this command's input"),
+        ("sample --checkpoint=r --out=r --overwrite", "holds this job's input"),
         ("measure s", "--save_samples"),
         ("compare r s", "share no temperature"),
     ]:
@@ -194,7 +194,13 @@ def test_help_and_the_manual_cover_each_flag(name, capsys):
     assert all(
         f"--{flag}" in shown and f"--{flag}" in manual for flag in flags.COMMANDS[name].flags
     )
-    assert flags.parse(name, shown.partition("Example: ")[2].splitlines()[0].split()[2:])
+    words = shown.partition("Example: ")[2].splitlines()[0].split()[2:]
+    given, arguments = flags.parse(name, words)
+    assert [*arguments, *(f"--{flag}={value}" for flag, value in given.items())] == words
+    # The example must also be a request that the library takes.
+    assert len(inputs.ensembles(given)) == {"mcmc": 11, "train": 21, "sample": 2}.get(
+        name, 32 if name in ("run", "compare") else 1
+    )
 
 
 def test_help_imports_no_numerical_library():

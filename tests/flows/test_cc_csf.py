@@ -195,12 +195,12 @@ def test_density_integrates_to_one():
 
 @pytest.mark.parametrize("shape", [(4,), (4, 5), (3, 4), (4, 4, 4)])
 def test_lattices_without_a_planar_checkerboard_are_refused(shape):
-    with pytest.raises(ValueError, match=f"--size={Lattice(shape)} must have two even sides"):
+    with pytest.raises(ValueError, match=f"`size`={Lattice(shape)} must have two even sides"):
         small_flow(shape)
 
 
 def test_an_empty_flow_is_refused():
-    with pytest.raises(ValueError, match="blocks=0"):
+    with pytest.raises(ValueError, match="`blocks`=0"):
         small_flow(blocks=0)
 
 

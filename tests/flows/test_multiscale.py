@@ -6,7 +6,8 @@ import pytest
 from scipy import stats
 
 import xyjax
-from tests import reference
+from experiments import reference
+from experiments.coverage import exact
 from tests.checks import assert_agrees, assert_covers, assert_matches_table, mean_weight, perturbed
 from xyjax.flows import hierarchy, von_mises
 from xyjax.flows.multiscale import Multiscale
@@ -39,9 +40,9 @@ def test_von_mises_matches_scipy(concentration):
     natural = tuple(jnp.full(50_000, concentration * f(1.0), jnp.float32) for f in (np.cos, np.sin))
     x, y = jax.jit(von_mises.sample)(KEY, natural)
     angles = np.angle((np.asarray(x, float) + 1j * np.asarray(y, float)) * np.exp(-1j))
-    exact = stats.vonmises(max(concentration, 1e-9))
-    assert stats.kstest(angles, exact.cdf).pvalue > 1e-3
-    np.testing.assert_allclose(von_mises.log_prob(natural, (x, y)), exact.logpdf(angles), atol=1e-4)
+    law = stats.vonmises(max(concentration, 1e-9))
+    assert stats.kstest(angles, law.cdf).pvalue > 1e-3
+    np.testing.assert_allclose(von_mises.log_prob(natural, (x, y)), law.logpdf(angles), atol=1e-4)
 
 
 def in_a_field(shape):
@@ -116,7 +117,9 @@ def test_reverse_kl_alone_learns_a_ring():
     model = xyjax.train(ensembles, xyjax.Recipe(loss="reverse_kl", steps=400, width=16, depth=2))
     assert model.ess_target.min() > 0.8
     result = xyjax.sample(ensembles, checkpoint=model)
-    log_z, energy = np.array([reference.ring(32, t) for t in ensembles.axis]).T
+    log_z, energy = (
+        [exact.ring(32, t)[name] for t in ensembles.axis] for name in ("log_z", "energy")
+    )
     assert_agrees(result["log_z"], log_z, precision=0.005)
     assert_agrees(result["energy"], energy, precision=0.002)
 
@@ -144,6 +147,12 @@ def test_shipped_models_record_their_quality_over_the_whole_range(side, floor):
     model = xyjax.load_model(trained.shipped_path(xyjax.xy(side).model))
     assert (model.ensembles.axis.min(), model.ensembles.axis.max()) == (0.05, 2.05)
     assert model.ess_target.min() >= floor
+
+
+def test_the_largest_shipped_model_matches_the_independent_table():
+    result = xyjax.sample(xyjax.xy(64, reference.T_BKT), 3000)
+    assert_matches_table(result, 64)
+    assert result.table["ess"] > 0.12
 
 
 def test_a_shipped_model_holds_on_fresh_chains_and_starts_a_larger_lattice():

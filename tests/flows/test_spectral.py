@@ -6,7 +6,8 @@ import pytest
 from scipy import stats
 
 import xyjax
-from tests import reference
+from experiments import reference
+from experiments.coverage import exact
 from tests.checks import assert_agrees, perturbed
 from xyjax.flows import mean_field
 from xyjax.flows.spectral import Spectral
@@ -49,7 +50,7 @@ def test_density_integrates_to_one():
 def test_free_theory_needs_no_training():
     ensembles = xyjax.phi4((16, 8), [0.0, 0.24], 0)
     result = xyjax.sample(ensembles, checkpoint=xyjax.train(ensembles, xyjax.Recipe(steps=0)))
-    expected = [reference.free_field((16, 8), kappa)[0] for kappa in ensembles.axis]
+    expected = [exact.free_field((16, 8), kappa)["log_z"] for kappa in ensembles.axis]
     assert_agrees(result["log_z"], expected, precision=0.001)
 
 
@@ -66,5 +67,5 @@ def test_one_model_spans_the_transition_and_runs_on_a_larger_lattice(conditioned
 
 
 def test_another_quartic_coupling_is_refused(conditioned):
-    with pytest.raises(ValueError, match=r"--lam=0.05 is not the trained 0.022.*xyjax train"):
+    with pytest.raises(ValueError, match=r"`lam`=0.05 is not the trained 0.022: train for it"):
         xyjax.sample(xyjax.phi4(4, 0.2, 0.05), checkpoint=conditioned)

@@ -63,15 +63,38 @@ def test_devices_give_the_same_samples_and_gradients(alone, count, tmp_path):
     chex.assert_trees_all_close(found, alone, rtol=1e-6, atol=1e-5)
 
 
-def test_two_slurm_tasks_give_the_same_and_one_writes(alone, tmp_path):
+def srun(*lines):
     address = free_address()
-    step = {"SLURM_JOB_ID": 1, "SLURM_NTASKS": 2, "SLURM_STEP_NUM_TASKS": 2}
+    step = {"SLURM_JOB_ID": 1, "SLURM_NTASKS": len(lines), "SLURM_STEP_NUM_TASKS": len(lines)}
     step["SLURM_STEP_NODELIST"], step["JAX_COORDINATOR_PORT"] = address.split(":")
     step["JAX_COORDINATOR_BIND_ADDRESS"] = address
-    first, second = (
-        start(1, SCRIPT, tmp_path / str(i), **step, SLURM_PROCID=i, SLURM_LOCALID=i)
-        for i in range(2)
-    )
+    return [
+        start(1, *words, **step, SLURM_PROCID=i, SLURM_LOCALID=i) for i, words in enumerate(lines)
+    ]
+
+
+def test_slurm_tasks_with_different_flags_run_apart(tmp_path):
+    rows = {"cold": [0.5, 0.6], "hot": [1.4, 1.5]}
+    lines = [
+        f"-m xyjax mcmc --size=4 --temperatures={a},{b} --out={tmp_path / name}".split()
+        for name, (a, b) in rows.items()
+    ]
+    for process, temperatures in zip(srun(*lines), rows.values(), strict=True):
+        assert str(xyjax.monte_carlo(xyjax.xy(4, temperatures))) in finish(process)
+
+
+def test_the_processes_of_one_job_must_have_the_same_settings(tmp_path):
+    line = f"-m xyjax mcmc --size=4 --out={tmp_path} --coordinator={free_address()} --processes=2"
+    processes = [
+        start(1, *line.split(), f"--process_id={i}", f"--temperatures={1 + i}") for i in range(2)
+    ]
+    messages = [process.communicate(timeout=120)[1] for process in processes]
+    assert all(process.returncode for process in processes) and not list(tmp_path.iterdir())
+    assert "different settings" in messages[0]
+
+
+def test_two_slurm_tasks_give_the_same_and_one_writes(alone, tmp_path):
+    first, second = srun(*([SCRIPT, tmp_path / str(i)] for i in range(2)))
     used, found = report(first)
     finish(second)
     assert used == 2 and [path.name for path in tmp_path.iterdir()] == ["0"]
@@ -159,9 +182,3 @@ def test_a_run_keeps_the_defaults_of_the_devices_on_which_it_began(tmp_path):
         output = xyjax.Output(tmp_path, overwrite)
         result = xyjax.monte_carlo(xyjax.xy(4, 0.9), 20_000, output=output)
         assert result.settings["chains"] in range(chains, chains + 32)
-
-
-def test_stored_training_chains_are_recut_whole():
-    feeding = Feeding(xyjax.xy(16), 128, None, False)
-    stored = np.arange(2 * 3 * 64).reshape(2, 3, 64)
-    np.testing.assert_array_equal(feeding.recut(stored)[3], stored[1, :, 32:])

@@ -135,8 +135,9 @@ def test_a_folder_is_never_taken_unasked(tmp_path):
     (tmp_path / "notes.txt").write_text("mine")
     (tmp_path / "observables.csv").write_text("mine too")
     with pytest.raises(ValueError, match=r"already has a file observables.csv"):
-        job()
-    first = job(overwrite=True)
+        job(overwrite=True)
+    (tmp_path / "observables.csv").unlink()
+    first = job()
     written = (tmp_path / "samples.h5").stat().st_mtime_ns
     assert str(job()) == str(first)
     with pytest.raises(ValueError, match=r"other settings \(seed\)"):

@@ -6,7 +6,8 @@ import pytest
 from scipy import integrate
 
 import xyjax
-from tests import reference
+from experiments import reference
+from experiments.coverage import exact
 from tests.checks import assert_agrees, assert_covers, assert_matches_table
 from xyjax.mcmc import algorithms, chain, kernel
 from xyjax.mcmc.overrelaxation import Overrelaxation
@@ -49,8 +50,8 @@ def test_default_matches_hasenbusch(side):
 @pytest.mark.parametrize(("sites", "temperature"), [(33, 0.7), (256, 0.05)])
 def test_a_ring_visits_its_winding_sectors(sites, temperature):
     result = xyjax.monte_carlo(xyjax.xy(sites, temperature, dimensions=1), 20_000)
-    assert_agrees(result["energy"], reference.ring(sites, temperature)[1], precision=0.002)
-    expected = reference.ring_helicity(sites, temperature)
+    assert_agrees(result["energy"], exact.ring(sites, temperature)["energy"], precision=0.002)
+    expected = exact.ring(sites, temperature)["helicity_modulus"]
     assert_agrees(result["helicity_modulus"], expected, precision=0.03)
 
 
@@ -111,7 +112,7 @@ def test_float64_follows_the_input():
 def test_phi4_algorithms_give_the_free_propagator(algorithm):
     result = xyjax.monte_carlo(xyjax.phi4((6, 3), 0.22, 0), 50_000, algorithm=algorithm)
     table = result.correlation
-    expected = reference.free_field((6, 3), 0.22)[1]
+    expected = exact.free_field((6, 3), 0.22)["correlation"]
     assert_agrees((table["correlation"], table["correlation_err"]), expected, precision=0.01)
     assert_agrees(result["action"], 0.5, precision=0.003)
 

@@ -6,7 +6,6 @@ import pytest
 
 import xyjax
 from xyjax.lattice import Lattice
-from xyjax.models.harmonics import accelerated
 from xyjax.models.spins import XY, SpinCouplings
 
 SHAPES = [(7,), (2, 2), (6, 3), (4, 3, 2)]
@@ -82,15 +81,6 @@ def test_a_users_xy_bond_measures_as_the_xy_model():
         np.testing.assert_allclose(own[name], built_in[name], rtol=1e-4)
 
 
-def test_only_a_sum_of_few_harmonics_is_replaced_by_its_series():
-    angles = jnp.linspace(-7, 7, 1001)
-    for energy in (lambda d: 0.3 - jnp.cos(d) + 0.01 * jnp.sin(6 * d + 1), jnp.zeros_like):
-        assert accelerated(energy) is not energy
-        chex.assert_trees_all_close(accelerated(energy)(angles), energy(angles), atol=5e-6)
-    for energy in (lambda d: jnp.abs(jnp.sin(d)), lambda d: jnp.cos(d) + 1e-4 * jnp.cos(9 * d)):
-        assert accelerated(energy) is energy
-
-
 def test_small_angles_keep_their_energy_in_float32():
     x = np.random.default_rng(3).normal(2.0, 1e-3, (3, 16, 16)).astype(np.float32)
     expected = total(sum(2 * np.sin(d / 2) ** 2 for d in differences(x.astype(float))))
@@ -101,16 +91,16 @@ def test_small_angles_keep_their_energy_in_float32():
 @pytest.mark.parametrize(
     ("request_", "words"),
     [
-        (lambda: xyjax.xy(8, [0.5, 0]), "--temperatures must be positive and finite"),
-        (lambda: xyjax.xy(8, np.nan), "--temperatures must be positive and finite"),
-        (lambda: xyjax.xy(8, []), "--temperatures must be a list"),
-        (lambda: xyjax.xy(8, 1, coupling=-1), "--coupling"),
-        (lambda: xyjax.xy(1), "--size=1x1 has a side below 2"),
-        (lambda: xyjax.xy(8.5), "--size must be whole"),
+        (lambda: xyjax.xy(8, [0.5, 0]), "`temperatures` must be positive and finite"),
+        (lambda: xyjax.xy(8, np.nan), "`temperatures` must be positive and finite"),
+        (lambda: xyjax.xy(8, []), "`temperatures` must be a list"),
+        (lambda: xyjax.xy(8, 1, coupling=-1), "`coupling`"),
+        (lambda: xyjax.xy(1), "`size`=1x1 has a side below 2"),
+        (lambda: xyjax.xy(8.5), "`size` must be whole"),
         (lambda: xyjax.phi4(8, 0.25, 0), "Z exists only for κ < 0.25"),
         (lambda: xyjax.phi4(8, 0.2, 0, dimensions=3), "Z exists only"),
         (lambda: xyjax.phi4(8, 0.1, -0.1), "Z does not exist"),
-        (lambda: xyjax.spins(8, 1, bond=lambda d: d**2), "bond must be periodic"),
+        (lambda: xyjax.spins(8, 1, bond=lambda d: d**2), "`bond` must be periodic"),
     ],
 )
 def test_impossible_ensembles_are_refused(request_, words):

@@ -5,7 +5,8 @@ import numpy as np
 import pytest
 
 import xyjax
-from tests import reference
+from experiments import reference
+from experiments.coverage import exact
 from tests.checks import assert_agrees, assert_covers, mean_weight, perturbed
 from xyjax.mcmc import kernel
 from xyjax.nonequilibrium import work
@@ -13,7 +14,7 @@ from xyjax.nonequilibrium.snf import StochasticFlow
 
 KEY = jax.random.key(0)
 # Weakly coupled, so that even an evolution with no updates has weights of finite variance.
-PHI4 = xyjax.phi4(4, 0.08, 0), reference.free_field((4, 4), 0.08)[0]
+PHI4 = xyjax.phi4(4, 0.08, 0), exact.free_field((4, 4), 0.08)["log_z"]
 XY = xyjax.xy(3, 1.5), reference.XY_EXACT[3, 1.5][0]
 
 
@@ -46,7 +47,7 @@ def test_that_check_catches_a_wrong_sign_of_the_heat(monkeypatch):
 
     monkeypatch.setattr(work, "switch", wrong)
     with pytest.raises(AssertionError, match="pulls"):
-        assert_agrees(log_z_of(PHI4[0], 2, 2), PHI4[1])
+        assert_agrees(log_z_of(PHI4[0], 2, 2), PHI4[1], precision=0.1)
 
 
 def test_that_check_catches_an_update_at_the_wrong_step(monkeypatch):
@@ -59,7 +60,7 @@ def test_that_check_catches_an_update_at_the_wrong_step(monkeypatch):
         ),
     )
     with pytest.raises(AssertionError, match="pulls"):
-        assert_agrees(log_z_of(PHI4[0], 2, 2), PHI4[1])
+        assert_agrees(log_z_of(PHI4[0], 2, 2), PHI4[1], precision=0.1)
 
 
 @pytest.mark.parametrize("case", [PHI4, XY], ids=["phi4", "xy"])
@@ -152,12 +153,12 @@ def test_annealing_phi4_into_the_broken_phase(side):
 
 
 def test_a_users_protocol_changes_the_weights_and_not_the_answer():
-    ensembles, exact = xyjax.phi4(4, 0.15, 0), reference.free_field((4, 4), 0.15)[0]
+    ensembles, log_z = xyjax.phi4(4, 0.15, 0), exact.free_field((4, 4), 0.15)["log_z"]
     results = [
         xyjax.anneal(ensembles, 50_000, updates=6, protocol=p) for p in ((0, 1), lambda t: t**3)
     ]
     for result in results:
-        assert_agrees(result["log_z"], exact, precision=0.02)
+        assert_agrees(result["log_z"], log_z, precision=0.02)
     assert results[0].table["ess"] > results[1].table["ess"] + 0.1
 
 

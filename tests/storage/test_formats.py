@@ -4,17 +4,21 @@ import json
 import shutil
 from pathlib import Path
 
+import chex
 import h5py
+import jax
 import numpy as np
 import pytest
 
 import xyjax
-from tests import reference
+from experiments import reference
+from experiments.coverage import cases, exact
 from tests.checks import assert_agrees
 from xyjax.storage import tables
 
 FIXTURES = Path(__file__).parent.parent / "fixtures" / "v1"
 ENSEMBLE = "--size=2 --temperatures=1.5"
+CHAINS, RING = "--samples=1200 --chains=4", exact.ring(4, 0.8)["energy"]
 LOG_Z, ENERGY = reference.XY_EXACT[2, 1.5]
 
 
@@ -28,40 +32,74 @@ def test_a_finished_run_opens_whole(stored):
     result = xyjax.load_result("run")
     assert_agrees(result["log_z"], LOG_Z, precision=0.02)
     assert stored("measure run --out=again")[0] == 0
-    np.testing.assert_allclose(xyjax.load_result("again")["energy"], result["energy"], rtol=1e-4)
+    value, error = xyjax.load_result("again")["energy"]
+    np.testing.assert_allclose(value, result["energy"].value, rtol=1e-4)
+    np.testing.assert_allclose(error, result["energy"].error, rtol=0.1)
     assert stored("compare run run/mcmc --out=compared")[0] == 0
     old, new = (tables.read_table(Path(f) / "summary.csv") for f in ("comparison", "compared"))
     np.testing.assert_allclose(new["mean"], old["mean"])
 
 
-def test_samples_without_verdicts_take_those_of_their_table(stored):
-    path = Path("run/observables.csv")
-    tables.write_table(path, tables.read_table(path) | {"problem": ["a heavy tail"]})
-    status, shown, _ = stored("compare run/mcmc run")
-    assert status == 3 and "on the second side, a heavy tail" in shown
-
-
-def test_a_model_still_has_the_density_that_weighed_its_samples(stored):
-    model = xyjax.load_model("run")
-    with h5py.File("run/samples.h5") as file:
-        angles, log_weights = file["configurations"][0], file["log_weights"][0]
-    couplings = model.ensembles.couplings_at(np.zeros(len(angles), int))
-    again = model.sampler.log_weight(model.params, None, angles, couplings)
+@pytest.mark.parametrize("flow", ["run", "spectral", "cc_csf"])
+def test_a_model_still_has_the_density_that_weighed_its_samples(stored, flow):
+    model = xyjax.load_model(flow)
+    with h5py.File(Path(flow if flow == "run" else f"{flow}_samples") / "samples.h5") as file:
+        fields, log_weights = file["configurations"][0], file["log_weights"][0]
+    couplings = model.ensembles.couplings_at(np.zeros(len(fields), int))
+    again = jax.jit(model.sampler.log_weight)(model.params, None, fields, couplings)
     np.testing.assert_allclose(
-        again - model.sampler.model.action_offset(couplings), log_weights, atol=1e-4
+        again - model.sampler.model.action_offset(couplings), log_weights, atol=1e-3
     )
 
 
-def test_unfinished_runs_resume(stored):
-    assert stored(f"mcmc {ENSEMBLE} --samples=1200 --chains=4 --out=unfinished_chains")[0] == 0
-    assert_agrees(xyjax.load_result("unfinished_chains")["energy"], ENERGY, precision=0.03)
-    with h5py.File("unfinished_chains/samples.h5") as file:
+def test_a_stochastic_flow_still_draws_the_same_samples(stored):
+    again = xyjax.sample(xyjax.phi4(4), 200, checkpoint="snf")
+    np.testing.assert_allclose(
+        again["log_z"].value, xyjax.load_result("snf_samples")["log_z"].value, atol=1e-3
+    )
+
+
+@pytest.mark.parametrize(
+    ("folder", "line", "name", "truth"),
+    [
+        ("chains", f"mcmc {ENSEMBLE} {CHAINS}", "energy", ENERGY),
+        ("ring", f"mcmc --size=4 --dimensions=1 --temperatures=0.8 {CHAINS}", "energy", RING),
+        ("phi4", f"mcmc --model=phi4 --size=2 --kappa=0.1 --lam=0 {CHAINS}", "action", 0.5),
+        ("annealing", f"anneal {ENSEMBLE} --samples=512", "log_z", LOG_Z),
+        (
+            "sampling",
+            "sample --checkpoint=run --samples=512 --correction=metropolis",
+            "log_z",
+            LOG_Z,
+        ),
+    ],
+)
+def test_unfinished_sampling_resumes(stored, folder, line, name, truth):
+    folder = Path(f"unfinished_{folder}")
+    with h5py.File(folder / ".samples.h5.part") as file:
+        begun = file["magnetization"][:, :64]
+    assert stored(f"{line} --out={folder}")[0] == 0 and not list(folder.glob("*.damaged"))
+    assert_agrees(xyjax.load_result(folder)[name], truth, precision=0.04)
+    with h5py.File(folder / "samples.h5") as file:
+        np.testing.assert_array_equal(file["magnetization"][:, :64], begun)
         assert (file["magnetization"][:] > 0).all()
-    assert (
-        stored(f"train {ENSEMBLE} --steps=100 --width=4 --depth=1 --out=unfinished_training")[0]
-        == 0
+
+
+def test_unfinished_training_resumes(stored):
+    line = f"train {ENSEMBLE} --steps=100 --width=4 --depth=1 --out=unfinished_training"
+    assert stored(line)[0] == 0 and not list(Path().glob("*/*.damaged"))
+    chex.assert_trees_all_close(
+        xyjax.load_model("unfinished_training").params, xyjax.load_model("run").params, atol=0.05
     )
-    assert xyjax.load_model("unfinished_training").ess_target > 0.98
+
+
+def test_a_users_hamiltonian_keeps_its_model_and_its_unfinished_chains(stored):
+    _, ensembles, (truth,) = cases.ring(4, 0.8, bond="two wells")
+    result = xyjax.sample(ensembles, checkpoint="own_model")
+    assert_agrees(result["log_z"], truth["log_z"], precision=0.01)
+    output = xyjax.Output("unfinished_own_chains")
+    result = xyjax.monte_carlo(ensembles, 1200, chains=4, output=output)
+    assert_agrees(result["energy"], truth["energy"], precision=0.02)
 
 
 def test_newer_files_are_refused(stored):

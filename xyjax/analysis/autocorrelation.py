@@ -33,3 +33,31 @@ def split_r_hat(counts: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> fl
         return np.nan
     within = ((square - total**2 / count) / (count - 1)).mean()
     return float(np.sqrt(1 - 1 / count.mean() + (total / count).var(ddof=1) / within))
+
+
+def gap_between_sides(counts: np.ndarray, sums: np.ndarray) -> float:
+    """How many errors lie between the means of the even and the odd chains of `(time, chains)`."""
+    means, variances = [], []
+    for count, total in ((counts[:, side::2], sums[:, side::2]) for side in (0, 1)):
+        means.append(total.sum() / count.sum())
+        variances.append(variance_of_sum(total - means[-1] * count) / count.sum() ** 2)
+    return float(abs(means[0] - means[1]) / np.sqrt(sum(variances)))
+
+
+def interleaved_chains(series: np.ndarray) -> int:
+    """How many chains take turns in `series` `(samples, features)`, or 1 if it shows none.
+
+    Each sample is most like its chain's previous one, so the autocorrelation peaks at that lag.
+    """
+    centred = series - series.mean(axis=0)
+    scaled = centred / np.maximum(centred.std(axis=0), np.finfo(float).tiny)
+    power = np.abs(np.fft.rfft(scaled, 2 * len(series), axis=0)) ** 2
+    lags = np.arange(1, len(series) // 2 + 1)
+    correlation = np.fft.irfft(power.mean(axis=1))[lags] / len(series)
+    if len(lags) < 4:
+        return 1
+    # A peak is a rise from all shorter lags, well beyond the noise at the others.
+    noise = max(1.5 * np.median(np.abs(np.diff(correlation))), 1 / np.sqrt(series.size))
+    rise = correlation - np.minimum.accumulate(correlation)
+    best = correlation.argmax()
+    return int(lags[best]) if min(rise[best], correlation[best]) > 5 * noise else 1

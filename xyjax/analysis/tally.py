@@ -7,7 +7,7 @@ import numpy as np
 
 from xyjax.analysis import weights
 from xyjax.models.base import Arrays
-from xyjax.models.measurements import moments
+from xyjax.models.measurements import ALTERNATIVE, moments
 
 
 @dataclasses.dataclass(frozen=True)
@@ -19,6 +19,8 @@ class Binning:
     correlated: bool = False  # Along a chain, from one bin to the next.
     reweighted: bool = False
     population: int = 1  # Consecutive samples that resampling has tied together.
+    in_equilibrium: bool = True  # Whether estimators may rely on the Boltzmann distribution.
+    two_sided: bool = False  # Whether even chains started ordered, and odd ones hot.
     bins: int = 2048  # The most over all chains, though each chain gets at least 8.
 
     @property
@@ -75,6 +77,9 @@ def add(
         if name not in tally.sums:
             total_bins = -(-binning.steps // binning.bin_steps)
             tally.sums[name] = np.zeros((rows, total_bins, *values.shape[2:]))
+            if start and not name.startswith(ALTERNATIVE):
+                # The release that began this run did not measure it. Alternatives have mean zero.
+                tally.sums[name][:, 0] = np.nan
         binned = np.add.reduceat(values, edges, axis=1, dtype=np.float64)
         tally.sums[name][:, bins[0] : bins[-1] + 1] += binned
     return tally

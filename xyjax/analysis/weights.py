@@ -14,10 +14,11 @@ def ess(log_weights: np.ndarray) -> np.ndarray:
     return np.exp(2 * _log_mean_exp(values) - _log_mean_exp(2 * values))
 
 
+@np.errstate(all="ignore")
 def ess_target(log_weights: np.ndarray) -> np.ndarray:
     """1/(⟨w⟩⟨1/w⟩) along the last axis, for samples of the target: it sees missed regions."""
     values = np.asarray(log_weights, np.float64)
-    return np.exp(-_log_mean_exp(values) - _log_mean_exp(-values))
+    return np.nan_to_num(np.exp(-_log_mean_exp(values) - _log_mean_exp(-values)))
 
 
 def tail_length(samples: int) -> int:

@@ -3,6 +3,7 @@
 import dataclasses
 import hashlib
 import json
+import os
 from pathlib import Path
 from typing import Any
 
@@ -10,12 +11,13 @@ import xyjax
 from xyjax import devices
 from xyjax.cli import flags, inputs, runtime
 from xyjax.cli.inputs import Given, pick
+from xyjax.errors import RequestError
 from xyjax.jobs.common import Output
 from xyjax.models.ensembles import Ensembles
 from xyjax.report import results
 from xyjax.storage import folders, tables
 
-_NOT_SETTINGS = ("overwrite", "progress", *flags.HOSTS)
+_NOT_SETTINGS = ("overwrite", "progress", "debug", *flags.HOSTS)
 
 
 def _output(name: str, given: Given, arguments: list[str]) -> Output:
@@ -29,12 +31,11 @@ def _output(name: str, given: Given, arguments: list[str]) -> Output:
     ]
     code = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()
     folder = Path(given.get("out") or f"runs/{name}-{code[:8]}").expanduser()
-    for file in files:
-        is_of_a_run = file.name in (folders.CONFIG, folders.SAMPLES, folders.MODEL)
-        if is_of_a_run and file.parent in (folder.resolve(), folder.resolve() / folders.CHAINS):
-            raise ValueError(f"--out={folder} holds this command's input: choose another folder.")
     return Output(
-        folder, progress=given.get("progress", True), **pick(given, "overwrite", "save_samples")
+        folder,
+        progress=given.get("progress", True),
+        inputs=tuple(files),
+        **pick(given, "overwrite", "save_samples"),
     )
 
 
@@ -50,7 +51,7 @@ def _checkpoint(given: Given) -> tuple[dict[str, Any], dict[str, Any] | None]:
         return {}, None
     trained = xyjax.load_model(Path(given["checkpoint"]).expanduser())
     if given.get("model", trained.sampler.model.name) != trained.sampler.model.name:
-        raise ValueError(
+        raise RequestError(
             f"--checkpoint={given['checkpoint']} is for --model={trained.sampler.model.name}, "
             f"not --model={given['model']}."
         )
@@ -67,7 +68,7 @@ def _training(given: Given) -> tuple[Ensembles, dict[str, Any]]:
         data = inputs.read_data(given["data"], given)
         return data.ensembles, options | {"data": inputs.training_data(data)}
     for flag in pick(given, *flags.READING):
-        raise ValueError(f"--{flag} needs --data.")
+        raise RequestError(f"--{flag} needs --data.")
     return inputs.ensembles(given, trained_on), options
 
 
@@ -139,8 +140,11 @@ def dispatch(name: str, given: Given, arguments: list[str]) -> bool:
     output = _output(name, given, arguments)
     runtime.prepare()
     if set(flags.HOSTS) <= set(flags.COMMANDS[name].flags):
-        runtime.join_hosts(**pick(given, *flags.HOSTS))
+        request = {flag: value for flag, value in given.items() if flag not in _NOT_SETTINGS}
+        runtime.join_hosts(json.dumps([name, os.getcwd(), request]), **pick(given, *flags.HOSTS))
     shown = _COMMANDS[name](given, output, *arguments)
     if devices.is_writer():
-        print(*shown, f"Saved in {output.folder}", sep="\n\n")
+        print(
+            *(flags.as_flags(str(item)) for item in shown), f"Saved in {output.folder}", sep="\n\n"
+        )
     return not any(getattr(item, "problems", None) for item in shown)

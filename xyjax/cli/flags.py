@@ -1,9 +1,12 @@
 """Each command's flags and help. Nothing here imports JAX, so help is quick."""
 
+import re
 import textwrap
 from typing import Any, NamedTuple
 
 from absl import flags
+
+from xyjax.errors import RequestError
 
 _TEXT, _WHOLE, _REAL = flags.DEFINE_string, flags.DEFINE_integer, flags.DEFINE_float
 _SWITCH = flags.DEFINE_boolean
@@ -18,8 +21,8 @@ _FLAGS: dict[str, tuple[Any, str]] = {
         "Values and ranges first:last:count, such as 0.5,0.9 or 0.05:2.05:32, the default.",
     ),
     "coupling": (_REAL, "J. Default 1."),
-    "kappa": (_TEXT, "φ⁴'s hopping parameter, as values and ranges. Default 0.2."),
-    "lam": (_REAL, "φ⁴'s quartic coupling λ. Default 0.022."),
+    "kappa": (_TEXT, "phi4's hopping parameter, as values and ranges. Default 0.2."),
+    "lam": (_REAL, "phi4's quartic coupling. Default 0.022."),
     "samples": (
         _WHOLE,
         "For each temperature, over all chains. Default 10000; 2048 for anneal. For train, "
@@ -46,8 +49,11 @@ _FLAGS: dict[str, tuple[Any, str]] = {
         _SWITCH,
         "cc_csf with forward_kl: turn the data along +x. On by default.",
     ),
-    "alpha": (_REAL, "cc_csf with reverse_kl: the tempering α. Default 0.1."),
-    "regularizer": (_REAL, "cc_csf with reverse_kl: the λ of λΣθ². Default 1/(2π²)."),
+    "alpha": (_REAL, "cc_csf with reverse_kl: the tempering. Default 0.1."),
+    "regularizer": (
+        _REAL,
+        "cc_csf with reverse_kl: the weight of the summed squared angles. Default 0.0507.",
+    ),
     "width": (_WHOLE, "Of the networks' hidden layers."),
     "depth": (_WHOLE, "multiscale: gated layers."),
     "neighbours": (_WHOLE, "multiscale: known spins that each site sees."),
@@ -82,9 +88,13 @@ _FLAGS: dict[str, tuple[Any, str]] = {
         _TEXT,
         "The run's folder. Default: in runs/, named by the flags. Repeat a command to resume.",
     ),
-    "overwrite": (_SWITCH, "Replace the run that --out holds."),
+    "overwrite": (
+        _SWITCH,
+        "Replace the run that --out holds, unless it is this one and unfinished.",
+    ),
     "save_samples": (_SWITCH, "Keep whole configurations in samples.h5."),
     "progress": (_SWITCH, "Show progress bars. On by default."),
+    "debug": (_SWITCH, "Show the traceback of any error."),
     "coordinator": (
         _TEXT,
         "host:port of process 0, to run on several hosts. Under srun, leave it out.",
@@ -92,6 +102,7 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     "processes": (_WHOLE, "How many processes share the job."),
     "process_id": (_WHOLE, "This process's number, from 0."),
 }
+
 
 ENSEMBLE = ("model", "size", "dimensions", "temperatures", "coupling", "kappa", "lam")
 CHAINS = ("algorithm", "thin", "warmup", "chains")
@@ -102,7 +113,7 @@ RECIPE = (
 )
 READING = ("units", "layout", "dataset")
 HOSTS = ("coordinator", "processes", "process_id")
-_FOLDER = ("out", "overwrite", "progress")
+_FOLDER = ("out", "overwrite", "progress", "debug")
 _SAMPLES = ("samples", "seed", "save_samples")
 _TRAINING = (*RECIPE, "checkpoint", "data", *READING)
 
@@ -165,16 +176,26 @@ def parse(name: str, words: list[str]) -> tuple[dict[str, Any], list[str]]:
         arguments = values([name, *words])[1:]
     except flags.Error as error:
         cause = str(error).splitlines()[0].rstrip(".")
-        raise ValueError(
+        raise RequestError(
             f"{cause}{'' if cause.endswith('?') else '.'} See xyjax {name} --help."
         ) from None
     if len(arguments) != len(command.arguments):
         wanted = " ".join(command.arguments) or "flags only"
-        raise ValueError(
+        raise RequestError(
             f"xyjax {name} takes {wanted}, but got {' '.join(arguments) or 'nothing'}."
         )
     given = {flag: values[flag].value for flag in command.flags}
     return {flag: value for flag, value in given.items() if value is not None}, arguments
+
+
+def as_flags(text: str) -> str:
+    """`text`, with the arguments that the library names in backticks spelled as flags."""
+
+    def spell(match: re.Match) -> str:
+        name = "out" if match[1] == "output" else match[1]
+        return f"--{name}" if name in _FLAGS else match[0]
+
+    return re.sub(r"`(\w+)`", spell, text)
 
 
 def overview() -> str:

@@ -8,7 +8,8 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from xyjax.cli import flags
-from xyjax.jobs.measuring import ONE_CHAIN, Origin
+from xyjax.errors import RequestError
+from xyjax.jobs.origins import Origin
 from xyjax.memory import require_memory
 from xyjax.models import ensembles as make
 from xyjax.models.ensembles import Ensembles
@@ -38,7 +39,7 @@ def numbers(flag: str, text: str) -> list[float]:
             else:
                 values.append(float(part))
         except ValueError:
-            raise ValueError(
+            raise RequestError(
                 f"--{flag}: {part!r} is neither a number nor a range such as 0.5:1.5:11, "
                 f"of 2 to {make.MAX_ROWS} values."
             ) from None
@@ -51,17 +52,19 @@ def _shape(given: Given) -> tuple[int, ...] | None:
     try:
         sides = [int(side) for side in given["size"].lower().replace("×", "x").split("x")]
     except ValueError:
-        raise ValueError(f"--size={given['size']} is not of the form 16, 16x8 or 8x8x8.") from None
+        raise RequestError(
+            f"--size={given['size']} is not of the form 16, 16x8 or 8x8x8."
+        ) from None
     return make.make_lattice(sides[0] if len(sides) == 1 else sides, given.get("dimensions")).shape
 
 
 def _model_name(given: Given, default: str = "xy") -> str:
     name = given.get("model", default)
     if name not in _OWN_FLAGS:
-        raise ValueError(f"--model must be xy or phi4, not {name}.")
+        raise RequestError(f"--model must be xy or phi4, not {name}.")
     for other, names in _OWN_FLAGS.items():
         for flag in pick(given, *names) if other != name else ():
-            raise ValueError(f"--{flag} is for --model={other}, not --model={name}.")
+            raise RequestError(f"--{flag} is for --model={other}, not --model={name}.")
     return str(name)
 
 
@@ -91,7 +94,7 @@ def ensembles(given: Given, fallback: Mapping[str, Any] | None = None) -> Ensemb
 class Data(NamedTuple):
     ensembles: Ensembles
     configurations: np.ndarray
-    origin: Origin
+    origin: Origin | None  # Unknown for a user's file.
 
 
 def own_samples(path: Path) -> Path | None:
@@ -109,14 +112,18 @@ def _read_own(path: Path, given: Given) -> Data:
     same = asked.model == stored.model and len(asked) == len(stored)
     if not (same and np.allclose(asked.couplings, stored.couplings, rtol=1e-5)):
         names = ", ".join(f"--{name}" for name in pick(given, *flags.ENSEMBLE))
-        raise ValueError(f"{path} was not made with this {names}; it needs none of them.")
+        raise RequestError(f"{path} was not made with this {names}; it needs none of them.")
     require_memory(3 * path.stat().st_size, f"Reading {path}")
-    arrays = samples.read_samples(path, ("configurations", "log_weights"))
+    arrays = samples.read_samples(path, ("configurations", "log_weights", "ess_target"))
     if "configurations" not in arrays:
-        raise ValueError(f"{path} holds no configurations: make it with --save_samples.")
+        raise RequestError(f"{path} holds no configurations: make it with --save_samples.")
     counts = (int(header["chains"]), int(header["population"]))
     origin = Origin(
-        *counts, header["correction"], arrays["log_weights"], samples.read_problems(path)
+        *counts,
+        header["correction"],
+        arrays["log_weights"],
+        samples.read_problems(path),
+        arrays.get("ess_target"),
     )
     return Data(asked, arrays["configurations"], origin)
 
@@ -127,13 +134,13 @@ def read_data(name: str, given: Given) -> Data:
     if own := own_samples(path):
         return _read_own(own, given)
     if not path.exists():
-        raise ValueError(f"{path} does not exist.")
+        raise RequestError(f"{path} does not exist.")
     model = _model_name(given)
     listed = _OWN_FLAGS[model][0]
     if listed not in given:
-        raise ValueError(f"--{listed} must say where the configurations in {path} were drawn.")
+        raise RequestError(f"--{listed} must say where the configurations in {path} were drawn.")
     if given.get("dimensions", 2) != 2 and "size" not in given:
-        raise ValueError(f"--dimensions={given['dimensions']} needs --size to read {path}.")
+        raise RequestError(f"--dimensions={given['dimensions']} needs --size to read {path}.")
     reading = user_files.Reading(
         angles=model == "xy",
         shape=_shape(given),
@@ -142,15 +149,17 @@ def read_data(name: str, given: Given) -> Data:
     )
     configurations = user_files.read_configurations(path, reading)
     asked = ensembles(given, {"model": model, "size": configurations.shape[2:]})
-    return Data(asked, configurations, ONE_CHAIN)
+    return Data(asked, configurations, None)
 
 
 def training_data(data: Data) -> np.ndarray:
     """The configurations of a trusted run, resampled by their weights if they have any."""
+    if data.origin is None:
+        return data.configurations
     if data.origin.problems is not None:
         label = data.ensembles.model.labels[0]
         for line in results.by_row(label, data.ensembles.parameters[label], data.origin.problems):
-            raise ValueError(f"--data is a run that is not trusted at {line}")
+            raise RequestError(f"--data is a run that is not trusted at {line}")
     if data.origin.correction != "reweight":
         return data.configurations
     log_weights = np.asarray(data.origin.log_weights)

@@ -1,14 +1,17 @@
 """Process-wide settings that suit a command, and that a library must not impose."""
 
 import ctypes
+import logging
 import os
 import platform
+import sys
 from pathlib import Path
 
 import jax
-from absl import logging
+from absl import logging as absl_logging
 
 from xyjax import devices
+from xyjax.errors import RequestError
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3  # From glibc's malloc.h.
 _HEARTBEAT_SECONDS = 30
@@ -29,21 +32,31 @@ def cache_compilations() -> None:
 
 
 def join_hosts(
-    coordinator: str | None = None, processes: int | None = None, process_id: int | None = None
+    request: str = "",
+    coordinator: str | None = None,
+    processes: int | None = None,
+    process_id: int | None = None,
 ) -> None:
-    """Starts `jax.distributed`, from the flags or from the SLURM step that holds this process."""
+    """Starts `jax.distributed`, from the flags or from the SLURM step that holds this process.
+
+    SLURM tasks that differ in their `request` are a farm of separate jobs, and each goes on alone.
+    """
     if (coordinator, processes, process_id) == (None, None, None):
         if int(os.environ.get("SLURM_STEP_NUM_TASKS", 1)) > 1:
             jax.distributed.initialize(
                 cluster_detection_method="slurm", heartbeat_timeout_seconds=_HEARTBEAT_SECONDS
             )
+            if not devices.all_same(request):
+                jax.distributed.shutdown()
+                # JAX cannot forget its peers, so the command starts again as a task on its own.
+                os.execve(sys.executable, sys.orig_argv, os.environ | {"SLURM_STEP_NUM_TASKS": "1"})
         return
     if coordinator is None or processes is None or process_id is None:
-        raise ValueError("--coordinator, --processes and --process_id go together.")
+        raise RequestError("--coordinator, --processes and --process_id go together.")
     if not coordinator.rpartition(":")[2].isdigit() or ":" not in coordinator:
-        raise ValueError(f"--coordinator must be host:port, not {coordinator}.")
+        raise RequestError(f"--coordinator must be host:port, not {coordinator}.")
     if not 0 <= process_id < processes:
-        raise ValueError(f"--process_id must be from 0 to {processes - 1}, not {process_id}.")
+        raise RequestError(f"--process_id must be from 0 to {processes - 1}, not {process_id}.")
     jax.distributed.initialize(
         coordinator,
         processes,
@@ -56,7 +69,8 @@ def join_hosts(
 
 def prepare() -> None:
     """What every binary does before its first computation."""
-    logging.set_verbosity(logging.WARNING)
+    absl_logging.set_verbosity(absl_logging.WARNING)
+    logging.getLogger("xyjax").propagate = False  # Notices then print without absl's prefix.
     keep_freed_memory()
     cache_compilations()
     devices.use_all_cores()

@@ -22,6 +22,7 @@ import numpy as np
 from jax.ad_checkpoint import checkpoint_name
 
 from xyjax.circle import cos_sin
+from xyjax.errors import RequestError
 from xyjax.flows import spline
 from xyjax.flows.base import Flow, Params
 from xyjax.fusion import once
@@ -53,10 +54,10 @@ class CcCsf(Flow):
     def __post_init__(self) -> None:
         lattice = self.model.lattice
         if lattice.dimensions != 2 or any(side % 2 for side in lattice.shape):
-            raise ValueError(f"--size={lattice} must have two even sides for --flow={self.name}.")
+            raise RequestError(f"`size`={lattice} must have two even sides for `flow`={self.name}.")
         for field in ("blocks", "width", "bins"):
             if getattr(self, field) < 1:
-                raise ValueError(f"--{field}={getattr(self, field)} must be at least 1.")
+                raise RequestError(f"`{field}`={getattr(self, field)} must be at least 1.")
 
     def init(self, key: jax.Array) -> Params:
         return self._conditioners.init(key)
@@ -98,7 +99,7 @@ class CcCsf(Flow):
     ) -> tuple[jax.Array, jax.Array]:
         lattice = self.model.lattice
         if fields.shape[1:] != lattice.shape:
-            raise ValueError(f"Configurations {fields.shape} must be (batch, *{lattice.shape}).")
+            raise RequestError(f"Configurations {fields.shape} must be (batch, *{lattice.shape}).")
         board = _checkerboard(lattice)
         columns = lattice.to_columns(jnp.asarray(fields))
         temperature = 1 / jnp.asarray(couplings.beta, columns.dtype)

@@ -7,6 +7,7 @@ import distrax
 import jax
 import jax.numpy as jnp
 
+from xyjax.errors import RequestError
 from xyjax.flows.base import Flow, Params
 from xyjax.models.base import Couplings
 
@@ -21,7 +22,7 @@ class FlowDistribution(distrax.Distribution):
         couplings = jax.tree.map(lambda value: jnp.asarray(value, float), couplings)
         for value in jax.tree.leaves(couplings):
             if value.ndim:
-                raise ValueError(f"Couplings must be scalars, not of shape {value.shape}.")
+                raise RequestError(f"Couplings must be scalars, not of shape {value.shape}.")
         self.flow = flow
         self.params = params
         self.couplings = couplings
@@ -39,7 +40,7 @@ class FlowDistribution(distrax.Distribution):
         fields = jnp.asarray(value)
         leading = fields.shape[: -len(self.event_shape)]
         if fields.shape != (*leading, *self.event_shape):
-            raise ValueError(f"Configurations {fields.shape} must end in {self.event_shape}.")
+            raise RequestError(f"Configurations {fields.shape} must end in {self.event_shape}.")
         count = math.prod(leading)
         fields = fields.reshape(count, *self.event_shape)
         return self.flow.log_prob(self.params, fields, self._repeated(count)).reshape(leading)

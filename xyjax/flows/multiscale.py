@@ -14,6 +14,7 @@ import numpy as np
 
 from xyjax import circle, noise
 from xyjax.circle import Vector
+from xyjax.errors import RequestError
 from xyjax.flows import hierarchy, von_mises
 from xyjax.flows.base import Flow, Params, Sampler
 from xyjax.flows.hierarchy import Stage, Steps
@@ -78,7 +79,9 @@ class Multiscale(Flow):
 
     def __post_init__(self) -> None:
         if any(side % 2 for side in self.model.lattice.shape):
-            raise ValueError(f"--size={self.model.lattice}: the multiscale flow needs even sides.")
+            raise RequestError(
+                f"`size`={self.model.lattice}: the multiscale flow needs even sides."
+            )
 
     @property
     def _exact_half(self) -> bool:

@@ -15,6 +15,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from xyjax import noise
+from xyjax.errors import RequestError
 from xyjax.flows import mean_field
 from xyjax.flows.base import Flow, Params
 from xyjax.fusion import once
@@ -100,7 +101,7 @@ class Spectral(Flow):
 
     def __post_init__(self) -> None:
         if max(self.model.lattice.shape) > MAX_SIDE:
-            raise ValueError(f"--size: the spectral flow takes sides up to {MAX_SIDE}.")
+            raise RequestError(f"`size`: the spectral flow takes sides up to {MAX_SIDE}.")
 
     @property
     def _network(self) -> _Conditioner:

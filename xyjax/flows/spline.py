@@ -14,6 +14,7 @@ import jax
 import jax.numpy as jnp
 
 from xyjax.circle import wrap
+from xyjax.errors import RequestError
 from xyjax.fusion import once
 
 # Slopes, and widths and heights before they are normalized, stay within this factor of 1. A bin can
@@ -77,7 +78,7 @@ def _turns(angles: jax.Array) -> jax.Array:
 def _by_kind(raw: jax.Array, angles: jax.Array) -> jax.Array:
     """`raw` as `(3, bins, *angles.shape)`, in the dtype of the angles."""
     if raw.shape[1:] != angles.shape or raw.ndim == 0 or len(raw) == 0 or len(raw) % 3:
-        raise ValueError(f"Spline parameters {raw.shape} must be (3 * bins, *{angles.shape}).")
+        raise RequestError(f"Spline parameters {raw.shape} must be (3 * bins, *{angles.shape}).")
     return jnp.asarray(raw, jnp.result_type(angles)).reshape(3, len(raw) // 3, *angles.shape)
 
 

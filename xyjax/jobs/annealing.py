@@ -1,41 +1,35 @@
 """Jarzynski evolutions as a job: the route through the ensembles, and how slowly to take it."""
 
-from typing import Any
-
 import numpy as np
 
 from xyjax import devices
 from xyjax.analysis import weights
-from xyjax.jobs import collecting, common
+from xyjax.errors import RequestError, whole
+from xyjax.jobs import collecting, common, validation
 from xyjax.jobs.collecting import Chunk, State
 from xyjax.jobs.common import NO_OUTPUT, Output
 from xyjax.jobs.corrections import WeightedStream
+from xyjax.jobs.evolutions import Evolutions, share_out
 from xyjax.mcmc import algorithms
-from xyjax.mcmc.kernel import Kernel
 from xyjax.memory import require_memory
 from xyjax.models.ensembles import Ensembles
 from xyjax.models.phi4 import Phi4
-from xyjax.nonequilibrium import annealing, protocols
+from xyjax.nonequilibrium import protocols
 from xyjax.report.results import Result
 
 DEFAULT_SAMPLES = 2048
 MAX_UPDATES = 10_000_000
-_PILOT_ESS = 0.3
+_PILOT_ESS = 0.6
 _PILOT_SAMPLES = 128
+_MOST_TESTED_ROWS = 8
+_FEWEST_BACK = 128  # Evolutions from each tested row.
 _MOST_PILOT_SITE_UPDATES = 2**23  # Of one evolution; past it the user must ask.
-
-
-def _evolve_block(
-    kernel: Kernel, width: int, resample: bool, keep_fields: bool, shared: Any, number: Any
-) -> Any:
-    key, route = common.block_key(shared[0], number), shared[1]
-    return annealing.evolve(kernel, key, route, width, resample=resample, keep_fields=keep_fields)
 
 
 class AnnealStream(WeightedStream):
     """One evolution visits every row, from the prior outwards."""
 
-    remedy = "raise --updates or --samples"
+    remedy = "raise `updates` or `samples`"
 
     def __init__(
         self,
@@ -49,12 +43,11 @@ class AnnealStream(WeightedStream):
     ) -> None:
         model, rows = ensembles.model, len(ensembles)
         if resample and correction != "reweight":
-            raise ValueError("--resample ties samples together, so it needs --correction=reweight.")
-        self._kernel = algorithms.make_kernel(
-            model, "heatbath" if isinstance(model, Phi4) else "auto"
-        )
+            raise RequestError(
+                "`resample` ties samples together, so it needs `correction`=reweight."
+            )
+        kernel = algorithms.make_kernel(model, "heatbath" if isinstance(model, Phi4) else "auto")
         self._protocol, self._resample = protocols.tabulate(protocol), bool(resample)
-        self._order = np.argsort(ensembles.couplings[0], kind="stable")
         # Errors come from independent populations, so there must be a few dozen.
         most = int(np.clip(samples // 32, 32, 256)) if resample else 64
         width = common.block_width(model.lattice.volume, 2**20 if resample else 2**13, most)
@@ -63,13 +56,11 @@ class AnnealStream(WeightedStream):
             * width
             * model.lattice.volume
             * devices.mesh().size,
-            f"--size={model.lattice} at {rows} {ensembles.flag}",
+            f"`size`={model.lattice} at {rows} `{ensembles.argument}`",
         )
         settings = {
             "command": "anneal",
-            "updates": None
-            if updates is None
-            else common.whole("updates", updates, rows, MAX_UPDATES),
+            "updates": None if updates is None else whole("updates", updates, rows, MAX_UPDATES),
             "protocol": self._protocol,
             "resample": self._resample,
             "seed": common.check_seed(seed),
@@ -77,46 +68,57 @@ class AnnealStream(WeightedStream):
         method = "Jarzynski evolution" + " with resampling" * self._resample
         population = width if resample else 1
         super().__init__(ensembles, samples, correction, width, method, settings, population)
+        self._targets: dict[tuple, np.ndarray] = {}
+        self._evolutions = Evolutions(ensembles, kernel, width, int(seed), self._protocol)
 
-    def _lengths(self) -> np.ndarray:
-        """Of the legs, in a measure that is logarithmic at strong coupling."""
-        stops = self.ensembles.couplings_at(self._order)
-        points = np.arcsinh([self.ensembles.model.prior_couplings(), *zip(*stops, strict=True)])
-        return np.linalg.norm(np.diff(points, axis=0), axis=1)
+    def _ess_target(self, purpose: str, legs: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+        """The ESS of evolutions that run back from Monte Carlo samples, in the `wanted` rows.
 
-    def _evolve(
-        self, purpose: str, legs: np.ndarray, numbers: np.ndarray, resample: bool, keep_fields: bool
-    ) -> Chunk:
-        sites = self._width * self.ensembles.model.lattice.volume
-        stops = self.ensembles.couplings_at(self._order)
-        route = annealing.Route(stops, legs, np.array(self._protocol))
-        drawn = devices.map_blocks(
-            _evolve_block,
-            (self._kernel, self._width, resample, keep_fields),
-            (common.key_data(self.settings["seed"], purpose), route),
-            numbers,
-            block_sites=sites * len(self.ensembles),
-            cpu_capacity=int(np.clip(2**17 // sites, 1, 16)),
-        )
-        return {name: v.swapaxes(0, 1)[np.argsort(self._order)] for name, v in drawn.items()}
+        Each row needs its own way back. Of many rows only some are tested, and the others take the
+        value of the next one along, whose way is longer and holds theirs.
+        """
+        evolutions, lanes = self._evolutions, self._width
+        stops = np.flatnonzero(wanted[evolutions.order])
+        found = np.full(len(legs), np.nan)
+        if not len(stops):
+            return found
+        count = min(len(stops), _MOST_TESTED_ROWS)
+        tested = stops[::-1][np.arange(count) * len(stops) // count][::-1]
+        samples = np.clip(self.binning.samples // (4 * count), _FEWEST_BACK, 4096)
+        samples = -(-max(samples, validation.FEWEST // count) // lanes) * lanes
+        key = (*tested, samples)
+        if key not in self._targets:
+            rows = self.ensembles.along(self.ensembles.axis[evolutions.order[tested]])
+            parts = validation.target_samples(rows, samples, self.settings["seed"])
+            self._targets = {key: np.concatenate(list(parts), axis=1)[:, :samples]}
+        ess = weights.ess_target(evolutions.back(purpose, legs, tested, self._targets[key]))
+        found[evolutions.order[stops]] = ess[np.searchsorted(tested, stops)]
+        return found
 
     def start(self, output: Output) -> State:
-        """Unless told, doubles the updates until a pilot's weights are even enough in every row."""
+        """Unless told, doubles the updates until pilots both ways have even enough weights."""
         rows, volume = len(self.ensembles), self.ensembles.model.lattice.volume
-        legs = _share(self.settings["updates"] or max(16, 2 * rows), self._lengths())
+        evolutions = self._evolutions
+        legs = share_out(self.settings["updates"] or max(16, 2 * rows), evolutions.lengths)
         if self.settings["updates"]:
             return {"legs": legs}
         blocks = np.arange(-(-_PILOT_SAMPLES // self._width))
         with output.bar("Pilot runs"):
             while 2 * legs.sum() * volume <= _MOST_PILOT_SITE_UPDATES:
-                drawn = self._evolve("pilot", legs, blocks, False, False)
-                log_weights = drawn["log_weights"].reshape(rows, -1)[self._order]
-                if weights.ess(log_weights).min() >= _PILOT_ESS:
+                drawn = evolutions.outwards("pilot", legs, blocks)
+                log_weights = drawn["log_weights"].reshape(rows, -1)[evolutions.order]
+                if (
+                    weights.ess(log_weights).min() >= _PILOT_ESS
+                    and self._ess_target("pilot", legs, np.ones(rows, bool)).min() >= _PILOT_ESS
+                ):
                     break
                 # A leg's variance falls as 1/updates. Quartiles ignore a few frozen defects.
                 low, high = np.quantile(np.diff(log_weights, axis=0, prepend=0), [0.25, 0.75], 1)
-                legs = _share(2 * legs.sum(), (high - low) * np.sqrt(legs))
+                legs = share_out(2 * legs.sum(), (high - low) * np.sqrt(legs))
         return {"legs": legs}
+
+    def plan(self, state: State) -> str:
+        return f"Running {self.binning.samples:,} evolutions of {state['legs'].sum():,} updates"
 
     def blocks_per_chunk(self, state: State) -> int:
         sites = self._width * self.ensembles.model.lattice.volume
@@ -124,17 +126,27 @@ class AnnealStream(WeightedStream):
         return max(devices.mesh().size, min(quick, super().blocks_per_chunk(state)))
 
     def draw(self, state: State, numbers: np.ndarray, keep_fields: bool) -> tuple[State, Chunk]:
-        return state, self._evolve("anneal", state["legs"], numbers, self._resample, keep_fields)
+        legs = state["legs"]
+        return state, self._evolutions.outwards(
+            "anneal", legs, numbers, self._resample, keep_fields
+        )
 
     def extra_columns(self, state: State) -> dict[str, np.ndarray]:
-        return {"updates": state["legs"].cumsum()[np.argsort(self._order)]}
+        return {"updates": state["legs"].cumsum()[np.argsort(self._evolutions.order)]}
 
-
-def _share(updates: int, needs: np.ndarray) -> np.ndarray:
-    """Exactly `updates`, in proportion to the legs' `needs`, and at least one for each."""
-    covered = (needs + 1e-12).cumsum()
-    spare = np.rint((updates - len(needs)) * covered / covered[-1]).astype(int)
-    return 1 + np.diff(spare, prepend=0)
+    def cross_check(self, state: State, ess: np.ndarray, output: Output) -> dict[str, np.ndarray]:
+        if self._correction == "none":
+            return {}
+        with output.bar("Validating"):
+            ess_target = self._ess_target("back", state["legs"], np.isfinite(ess))
+            if self._resample and np.isfinite(ess).any():
+                # The way back has no resampling, so it is judged beside a way out that has none.
+                blocks = np.arange(-(-self.binning.samples // (4 * self._width)))
+                plain = self._evolutions.outwards("pilot", state["legs"], blocks)["log_weights"]
+                plain = weights.ess(plain.reshape(len(ess), -1))
+                # Resampling at each halving of the ESS shares the shortfall among the stretches.
+                ess_target = ess * (ess_target / plain) ** (1 / np.maximum(1, -np.log2(plain)))
+        return {"ess_target": ess_target.clip(max=1)}
 
 
 def anneal(

@@ -11,11 +11,16 @@ import numpy as np
 from xyjax import devices
 from xyjax.analysis import tally as tallies
 from xyjax.analysis.tally import Binning, Tally
+from xyjax.errors import RequestError, whole
 from xyjax.jobs import common, summary
 from xyjax.jobs.common import Output
+from xyjax.jobs.origins import Origin, with_origin
+from xyjax.lattice import Lattice
+from xyjax.models import measurements
 from xyjax.models.ensembles import Ensembles
+from xyjax.report import progress
 from xyjax.report.results import Result
-from xyjax.storage import folders, samples, tables, trees
+from xyjax.storage import atomic, folders, samples, tables, trees
 from xyjax.storage.samples import Column, FileStore, MemoryStore
 
 State = dict[str, Any]  # Arrays, on the host or resident, or dicts of them.
@@ -45,9 +50,17 @@ class Stream(abc.ABC):
         """Columns `(rows,)` that only the stream knows. A `problem` among them is final."""
         return {}
 
+    def cross_check(self, state: State, ess: np.ndarray, output: Output) -> dict[str, np.ndarray]:
+        """More columns, from costly tests. `ess` is NaN in the rows that have already failed."""
+        return {}
+
+    def plan(self, state: State) -> str:
+        """What `start` chose, in words."""
+        return f"Drawing {self.binning.samples:,} samples a row"
+
 
 def make_binning(ensembles: Ensembles, count: int, **layout: Any) -> Binning:
-    count = common.whole("samples", count, 1, common.MAX_SAMPLES)
+    count = whole("samples", count, 1, common.MAX_SAMPLES)
     return Binning(count, bins=int(np.clip(2**15 // len(ensembles), 256, 2048)), **layout)
 
 
@@ -56,9 +69,9 @@ def checked_fields(name: str, fields: np.ndarray, ensembles: Ensembles) -> np.nd
     fields, rows, shape = np.asarray(fields), len(ensembles), ensembles.model.lattice.shape
     if (fields.shape[:1], fields.shape[2:]) != ((rows,), shape) or not fields.size:
         wanted = ", ".join(map(str, (rows, "samples", *shape)))
-        raise ValueError(f"{name} must have shape ({wanted}), not {fields.shape}.")
+        raise RequestError(f"{name} must have shape ({wanted}), not {fields.shape}.")
     if fields.dtype.kind != "f" or not np.isfinite([fields.min(), fields.max()]).all():
-        raise ValueError(f"{name} must hold finite real numbers.")
+        raise RequestError(f"{name} must hold finite real numbers.")
     return fields
 
 
@@ -95,7 +108,10 @@ def _open_store(stream: Stream, output: Output, resume: bool) -> MemoryStore | F
         "chains": stream.binning.chains,
         "population": stream.binning.population,
     }
-    return FileStore(path, columns, ensembles.parameters, attributes, resume)
+    verdicts = {"problem": np.zeros(len(ensembles), samples.PROBLEM)}
+    if correction in ("reweight", "metropolis"):
+        verdicts["ess_target"] = np.full(len(ensembles), np.nan)
+    return FileStore(path, columns, ensembles.parameters | verdicts, attributes, resume)
 
 
 def _per_sample(stream: Stream, chunk: Chunk, step: int) -> dict[str, np.ndarray]:
@@ -105,7 +121,7 @@ def _per_sample(stream: Stream, chunk: Chunk, step: int) -> dict[str, np.ndarray
     flat = {
         name: values.reshape(len(values), -1, *values.shape[3:])[:, : binning.samples - first]
         for name, values in chunk.items()
-        if name != "correlation"
+        if values.ndim == 3 or name == "configurations"
     }
     shape = flat["excitation"].shape
     number = first + np.arange(shape[1])
@@ -120,7 +136,8 @@ def _per_sample(stream: Stream, chunk: Chunk, step: int) -> dict[str, np.ndarray
 def _gather(stream: Stream, output: Output) -> tuple[State, Tally, MemoryStore | FileStore]:
     binning = stream.binning
     checkpoint = folders.Checkpoint(output.path(folders.SAMPLING_STATE))
-    if saved := checkpoint.load():
+    path = output.path(folders.SAMPLES)
+    if saved := checkpoint.load(lambda: samples.check_unfinished(Path(path or ""))):
         step, state = saved[0]["step"], trees.nest("state", saved[1])
         tally = Tally(**trees.nest("tally", saved[1]))
         saved[1].clear()  # Or the chains' first state would stay in memory throughout.
@@ -133,6 +150,9 @@ def _gather(stream: Stream, output: Output) -> tuple[State, Tally, MemoryStore |
         store.flush()  # The checkpoint vouches for every sample before `step`.
         return {"step": step}, trees.flatten("state", state) | trees.flatten("tally", tally)
 
+    pace = progress.Pace(
+        binning.steps, lambda seconds: output.announce(stream.plan(state), seconds)
+    )
     with output.bar("Sampling", binning.steps) as report:
         while step < binning.steps:
             state, chunk = stream.advance(state, step, output.save_samples)
@@ -143,6 +163,7 @@ def _gather(stream: Stream, output: Output) -> tuple[State, Tally, MemoryStore |
             tally = tallies.add(tally, binning, step, chunk, log_weights)
             step += chunk["excitation"].shape[1]
             checkpoint.save(contents, force=False)
+            pace.report(step)
             report(step)
     return state, tally, store
 
@@ -151,8 +172,12 @@ def load_result(folder: str | Path) -> Result:
     """The result of a finished run."""
     folder = Path(folder)
     settings = folders.read_config(folder)["settings"]
-    table = tables.read_table(folder / folders.OBSERVABLES)
-    return Result(settings, table, tables.read_table(folder / folders.CORRELATION))
+    with atomic.reading(folder / folders.CONFIG):
+        rows = len(settings["kappa" if "kappa" in settings else "temperature"])
+        pairs = rows * len(measurements.distances(Lattice(tuple(settings["size"]))))
+    table = tables.read_table(folder / folders.OBSERVABLES, ("samples", "ess", "problem"), rows)
+    correlation = tables.read_table(folder / folders.CORRELATION, ("correlation_err",), pairs)
+    return Result(settings, table, correlation)
 
 
 def collect(
@@ -160,18 +185,27 @@ def collect(
 ) -> Result:
     """Runs or resumes `stream` in a folder that is already claimed. `draw` makes the figure."""
     if done := output.finished(folders.OBSERVABLES):
-        return load_result(done.parent)
+        try:
+            return load_result(done.parent)
+        except RequestError as error:
+            raise RequestError(f"{error} Set `overwrite` to run it again.") from error
     state, tally, store = _gather(stream, output)
-    table, correlation = summary.tabulate(
-        stream.ensembles,
-        tally,
-        stream.binning,
-        stream.settings.get("correction"),
-        stream.extra_columns(state),
-        stream.remedy,
-    )
-    store.finish(table["problem"])
+    parts = (stream.ensembles, tally, stream.binning, stream.settings.get("correction"))
+    extra = stream.extra_columns(state)
+    verdicts = summary.judge(*parts, extra, stream.remedy)
+    ess = np.array([np.nan if verdict["problem"] else verdict["ess"] for verdict in verdicts])
+    if checks := stream.cross_check(state, ess, output):
+        verdicts = summary.judge(*parts, extra | checks, stream.remedy)
+    table, correlation = summary.tabulate(*parts, verdicts)
+    store.finish(table)
     kept = store.arrays if isinstance(store, MemoryStore) and output.folder is None else None
+    if kept and "configurations" in kept:
+        layout = (stream.binning.chains, stream.binning.population)
+        correction = stream.settings.get("correction", "")
+        origin = Origin(
+            *layout, correction, kept["log_weights"], table["problem"], table.get("ess_target")
+        )
+        kept["configurations"] = with_origin(kept["configurations"], origin)
     result = Result(stream.settings, table, correlation, kept)
     if folder := output.writable():
         from xyjax.report import figures  # Matplotlib is slow to import.

@@ -2,7 +2,7 @@
 
 import contextlib
 import dataclasses
-import numbers
+import json
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Any
@@ -11,14 +11,27 @@ import jax
 import numpy as np
 
 from xyjax import devices
+from xyjax.errors import RequestError, whole
 from xyjax.models.ensembles import Ensembles
-from xyjax.report.progress import Advance, bar
+from xyjax.report import progress
+from xyjax.report.progress import Advance
 from xyjax.storage import folders
 
 DEFAULT_SAMPLES = 10_000
 MAX_SAMPLES = 2_000_000_000
 # Each use of the seed has a stream of its own.
-_PURPOSES = ("chains", "flow", "anneal", "pilot", "init", "training", "feed", "validation")
+_PURPOSES = (
+    "chains",
+    "flow",
+    "anneal",
+    "pilot",
+    "init",
+    "training",
+    "feed",
+    "validation",
+    "cooling",
+    "back",
+)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -29,6 +42,7 @@ class Output:
     overwrite: bool = False
     save_samples: bool = False  # Keep whole configurations, not only their measurements.
     progress: bool = False
+    inputs: tuple[Path, ...] = ()  # Files that the job reads, which `overwrite` must spare.
 
     def path(self, name: str = "") -> Path | None:
         return None if self.folder is None else Path(self.folder) / name
@@ -44,22 +58,42 @@ class Output:
 
     def device_count(self) -> int:
         """What defaults are sized for: the devices on which this run began, so that it resumes."""
-        count, config = devices.mesh().size, self.writable(folders.CONFIG)
-        if config and config.exists() and not self.overwrite:
-            count = folders.read_config(config.parent)["device"]["count"]
+        count, folder = devices.mesh().size, self.writable()
+        config = folder and folders.own_config(folder)
+        if (
+            folder
+            and config
+            and not (self.overwrite and folders.is_finished(folder, config["settings"]))
+        ):
+            count = config["device"]["count"]
         return devices.agree(count)
+
+    def announce(self, plan: str, seconds: float) -> None:
+        """Says what comes next and how long it should take."""
+        if devices.is_writer() and (self.progress or seconds > progress.LONG_SECONDS):
+            progress.announce(plan, seconds)
+
+    def announce_long(self, plan: str, seconds: float) -> None:
+        """As `announce`, for a step that deserves a line only if it is long."""
+        if seconds > progress.LONG_SECONDS:
+            self.announce(plan, seconds)
 
     def bar(
         self, description: str, total: float | None = None
     ) -> contextlib.AbstractContextManager[Advance]:
-        return bar(description, total, self.progress and devices.is_writer())
+        return progress.bar(description, total, self.progress and devices.is_writer())
 
     def claim(self, settings: Mapping[str, Any]) -> contextlib.AbstractContextManager[None]:
-        if self.folder is None:
-            return contextlib.nullcontext()
         stored = {**settings, "save_samples": self.save_samples}
         stored["float64"] = float_dtype() == np.float64
-        return folders.claim(Path(self.folder), stored, self.overwrite)
+        if not devices.all_same(json.dumps(stored)):
+            raise RequestError(
+                "The processes of this job have different settings: give each the same request, "
+                "or run them apart."
+            )
+        if self.folder is None:
+            return contextlib.nullcontext()
+        return folders.claim(Path(self.folder), stored, self.overwrite, self.inputs)
 
 
 NO_OUTPUT = Output()
@@ -67,13 +101,6 @@ NO_OUTPUT = Output()
 
 def float_dtype() -> np.dtype:
     return np.dtype(jax.dtypes.canonicalize_dtype(np.float64))
-
-
-def whole(flag: str, value: Any, low: int, high: int) -> int:
-    """`value` as an int, if it is a whole number in range."""
-    if not (isinstance(value, numbers.Real) and low <= value <= high and value == int(value)):  # type: ignore[operator, call-overload]
-        raise ValueError(f"--{flag} must be a whole number from {low:,} to {high:,}, not {value}.")
-    return int(value)  # type: ignore[call-overload]
 
 
 def check_seed(seed: int) -> int:

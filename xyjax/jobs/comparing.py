@@ -9,6 +9,7 @@ import numpy as np
 
 from xyjax.analysis import comparison
 from xyjax.analysis.comparison import Weighted
+from xyjax.errors import RequestError
 from xyjax.report import results
 from xyjax.report.results import Result
 from xyjax.storage import folders, samples
@@ -58,7 +59,7 @@ class _Side(NamedTuple):
 def _open(source: Result | str | Path) -> _Side:
     if isinstance(source, Result):
         if (kept := source.samples) is None:
-            raise ValueError("That result's samples are in its folder: compare the folder.")
+            raise RequestError("That result's samples are in its folder: compare the folder.")
         correction = source.settings.get("correction", "")
         return _Side(
             source.settings,
@@ -129,11 +130,11 @@ def compare(first: Result | str | Path, second: Result | str | Path) -> Comparis
     a, b = _open(first), _open(second)
     for name, one in a.theory.items():
         if one != b.theory[name]:
-            raise ValueError(f"The two runs differ in --{name}: {one} and {b.theory[name]}.")
+            raise RequestError(f"The two runs differ in `{name}`: {one} and {b.theory[name]}.")
     matches = np.isclose(a.axis[:, None], b.axis, rtol=1e-5)
     rows = np.flatnonzero(matches.any(axis=1))
     if not len(rows):
-        raise ValueError(f"The two runs share no {a.label}.")
+        raise RequestError(f"The two runs share no {a.label}.")
     found: list[dict[str, Any]] = []
     for row in rows:
         other = int(matches[row].argmax())

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from xyjax.analysis import independence
+from xyjax.errors import RequestError
 from xyjax.jobs import collecting
 from xyjax.jobs.collecting import Chunk, State, Stream
 from xyjax.models.ensembles import Ensembles
@@ -19,7 +20,9 @@ CORRECTIONS = {
 
 def describe(method: str, correction: str) -> str:
     if correction not in CORRECTIONS:
-        raise ValueError(f"--correction must be one of {', '.join(CORRECTIONS)}, not {correction}.")
+        raise RequestError(
+            f"`correction` must be one of {', '.join(CORRECTIONS)}, not {correction}."
+        )
     return f"{method}, {CORRECTIONS[correction]}"
 
 
@@ -43,6 +46,7 @@ class WeightedStream(Stream):
             correlated=correction == "metropolis",
             reweighted=correction == "reweight",
             population=population,
+            in_equilibrium=correction != "none",
         )
         self.settings = {
             **settings,
@@ -72,7 +76,7 @@ class WeightedStream(Stream):
     def _accept(self, state: State, chunk: Chunk, numbers: np.ndarray) -> tuple[State, Chunk]:
         """Runs the independence sampler over the proposals. Their weights stay, to give ln Z."""
         rows, proposed = len(self.ensembles), chunk["log_weights"]
-        present = state.get("present") or {name: v[:, :1] for name, v in chunk.items()}
+        present = {name: v[:, :1] for name, v in chunk.items()} | state.get("present", {})
         pool = {name: np.concatenate([present[name], v], axis=1) for name, v in chunk.items()}
         generators = (np.random.default_rng([self.settings["seed"], number]) for number in numbers)
         log_uniforms = -np.concatenate(

@@ -76,12 +76,3 @@ class Feeding:
         model = self._grid.model
         fields = jax.ShapeDtypeStruct((1, *model.lattice.shape), common.float_dtype())
         return jax.eval_shape(lambda x: kernel.init_state(model, x), fields), self._grid.couplings
-
-    def recut(self, slots: Any) -> Any:
-        """Stored chains as this job's micro-batches, however they were cut."""
-
-        def cut(leaf: np.ndarray) -> np.ndarray:
-            lanes = np.moveaxis(leaf, 0, -2).reshape(*leaf.shape[1:-1], self.slots, self.slot_size)
-            return np.moveaxis(lanes, -2, 0)
-
-        return jax.tree.map(cut, slots)

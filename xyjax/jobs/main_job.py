@@ -73,9 +73,9 @@ def run(
             for name in ("samples", "algorithm", "thin", "warmup", "chains")
         },
     }
-    with output.claim(settings):
+    with sampling.sparing(checkpoint, output).claim(settings):
         trained = training.execute(output, with_figure=False)
-        beside = dataclasses.replace(output, folder=output.path(folders.CHAINS))
+        beside = dataclasses.replace(output, folder=output.path(folders.CHAINS), overwrite=False)
         chains = collecting.execute(chain_stream, beside)
         stream = sampling.FlowStream(ensembles, trained, samples, correction, seed)
         flow = collecting.collect(

@@ -7,11 +7,11 @@ from typing import Any
 
 import numpy as np
 
+from xyjax.errors import RequestError, whole
 from xyjax.flows.base import Sampler
 from xyjax.flows.cc_csf import CcCsf
 from xyjax.flows.multiscale import Multiscale
 from xyjax.flows.spectral import Spectral
-from xyjax.jobs import common
 from xyjax.models.base import Model
 from xyjax.models.phi4 import Phi4
 from xyjax.models.spins import SpinModel
@@ -68,22 +68,22 @@ def make_sampler(recipe: Recipe, model: Model, start: Sampler | None) -> Sampler
     name = recipe.flow or default
     choices = {k: kind for k, kind in stored.SAMPLERS.items() if isinstance(model, _MODELS[kind])}
     if name not in choices:
-        raise ValueError(
-            f"--flow={name} is not for the {model.name} model: choose from {', '.join(choices)}."
+        raise RequestError(
+            f"`flow`={name} is not for the {model.name} model: choose from {', '.join(choices)}."
         )
     given = {k: v for k in (*_ARCHITECTURE, "protocol") if (v := getattr(recipe, k)) is not None}
     for option, value in given.items():
         if option not in {field.name for field in dataclasses.fields(choices[name])}:
-            raise ValueError(f"--{option} does not apply to --flow={name}.")
+            raise RequestError(f"`{option}` does not apply to `flow`={name}.")
         if option in _ARCHITECTURE:
             low, high = _ARCHITECTURE[option]
-            given[option] = common.whole(option, value, max(low, name != "snf"), high)
+            given[option] = whole(option, value, max(low, name != "snf"), high)
     if start is None:
         return choices[name](model, **given)
     for option, value in {"flow": name, **given}.items():
         known = {"flow": start.name, **stored.architecture(start)}.get(option)
         if value != known:
-            raise ValueError(f"--{option}={value} differs from --checkpoint's {known}.")
+            raise RequestError(f"`{option}`={value} differs from `checkpoint`'s {known}.")
     return dataclasses.replace(start, model=model)
 
 
@@ -114,24 +114,24 @@ def complete(recipe: Recipe, sampler: Sampler) -> dict[str, Any]:
     allowed = ("forward_kl", "reverse_kl")[isinstance(sampler, StochasticFlow) :]
     loss = recipe.loss or allowed[0]
     if loss not in allowed:
-        raise ValueError(f"--loss must be {' or '.join(allowed)} for --flow={sampler.name}.")
+        raise RequestError(f"`loss` must be {' or '.join(allowed)} for `flow`={sampler.name}.")
     options = _defaults(sampler, loss)
     for name in ("magnetization_normalization", "alpha", "regularizer"):
         if getattr(recipe, name) and name not in options:
-            raise ValueError(
-                f"--{name} does not apply to --flow={sampler.name} with --loss={loss}."
+            raise RequestError(
+                f"`{name}` does not apply to `flow`={sampler.name} with `loss`={loss}."
             )
     options |= {name: v for name in options if (v := getattr(recipe, name)) is not None}
-    options["steps"] = common.whole("steps", options["steps"], 0, MAX_STEPS)
-    options["batch_size"] = common.whole("batch_size", options["batch_size"], 1, 2**20)
+    options["steps"] = whole("steps", options["steps"], 0, MAX_STEPS)
+    options["batch_size"] = whole("batch_size", options["batch_size"], 1, 2**20)
     if options["optimizer"] not in ("soap", "adam"):
-        raise ValueError(f"--optimizer must be soap or adam, not {options['optimizer']}.")
+        raise RequestError(f"`optimizer` must be soap or adam, not {options['optimizer']}.")
     if not 0 < options["learning_rate"] < np.inf:
-        raise ValueError("--learning_rate must be positive and finite.")
+        raise RequestError("`learning_rate` must be positive and finite.")
     if not 0 <= options.get("alpha", 0) < 1:
-        raise ValueError("--alpha must be at least 0 and below 1.")
+        raise RequestError("`alpha` must be at least 0 and below 1.")
     if not 0 <= options.get("regularizer", 0) < np.inf:
-        raise ValueError("--regularizer must be finite and not negative.")
+        raise RequestError("`regularizer` must be finite and not negative.")
     return {"loss": loss, **options}
 
 

@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from xyjax import devices
+from xyjax.errors import RequestError
 from xyjax.flows.base import Sampler
 from xyjax.flows.cc_csf import CcCsf
 from xyjax.jobs import collecting, common, validation
@@ -20,6 +21,7 @@ from xyjax.memory import require_memory
 from xyjax.models.ensembles import Ensembles
 from xyjax.models.phi4 import Phi4
 from xyjax.report.results import Result
+from xyjax.storage import folders
 from xyjax.storage import trained as stored
 from xyjax.storage.trained import Trained
 
@@ -47,7 +49,7 @@ def _train_command(ensembles: Ensembles, axis: np.ndarray, flow: str | None = No
         words.append(f"--coupling={row['coupling']:g}")
     words += [f"--flow={flow}"] * (flow is not None)
     low, high = (f"{value:.8g}" for value in (axis.min(), axis.max()))
-    return " ".join([*words, f"{ensembles.flag}={low}" + f":{high}:32" * (low != high)])
+    return " ".join([*words, f"--{ensembles.argument}={low}" + f":{high}:32" * (low != high)])
 
 
 def open_checkpoint(checkpoint: Checkpoint | None, ensembles: Ensembles) -> Trained:
@@ -56,9 +58,10 @@ def open_checkpoint(checkpoint: Checkpoint | None, ensembles: Ensembles) -> Trai
     if checkpoint is None:
         checkpoint = stored.shipped_path(model)
         if not checkpoint.exists():
-            raise ValueError(
-                f"No trained model ships for {model.name} at --size={model.lattice}: run "
-                f"`{_train_command(ensembles, ensembles.axis)} --out=DIR`, then add --checkpoint."
+            raise RequestError(
+                f"No trained model ships for {model.name} at `size`={model.lattice}: "
+                "train one, and give it as `checkpoint`.",
+                f"{_train_command(ensembles, ensembles.axis)} --out=DIR",
             )
     trained = (
         checkpoint if isinstance(checkpoint, Trained) else stored.load_model(checkpoint, model)
@@ -67,11 +70,19 @@ def open_checkpoint(checkpoint: Checkpoint | None, ensembles: Ensembles) -> Trai
     if source.lattice.dimensions != model.lattice.dimensions or model != dataclasses.replace(
         source, lattice=model.lattice
     ):
-        raise ValueError(
-            f"--checkpoint is for another model: {source.name} on {source.lattice}, "
+        raise RequestError(
+            f"`checkpoint` is for another model: {source.name} on {source.lattice}, "
             f"not this {model.name} on {model.lattice}."
         )
     return trained
+
+
+def sparing(checkpoint: Checkpoint | None, output: Output) -> Output:
+    """`output`, which will not overwrite the file of `checkpoint`."""
+    if not isinstance(checkpoint, str | Path):
+        return output
+    paths = (Path(checkpoint), Path(checkpoint) / folders.MODEL)
+    return dataclasses.replace(output, inputs=(*output.inputs, *paths))
 
 
 def _check_range(trained: Trained, ensembles: Ensembles) -> None:
@@ -89,14 +100,14 @@ def _check_range(trained: Trained, ensembles: Ensembles) -> None:
     old, new = trained.ensembles.row(0), ensembles.row(0)
     axis = trained.ensembles.axis * new.get("coupling", 1) / old.get("coupling", 1)
     if old.get("lam") != new.get("lam"):
-        refusal, axis = f"--lam={new['lam']:g} is not the trained {old['lam']:g}", axis[:0]
+        refusal, axis = f"`lam`={new['lam']:g} is not the trained {old['lam']:g}", axis[:0]
     else:
         refusal = (
-            f"{ensembles.flag}={ensembles.axis[~inside][0]:g} is outside the trained range, "
+            f"`{ensembles.argument}`={ensembles.axis[~inside][0]:g} is outside the trained range, "
             f"{axis.min():g} to {axis.max():g}"
         )
     command = _train_command(ensembles, np.append(axis, ensembles.axis), trained.sampler.name)
-    raise ValueError(f"{refusal}: train for it with `{command}`.")
+    raise RequestError(f"{refusal}: train for it.", command)
 
 
 def default_correction(sampler: Sampler) -> str:
@@ -105,7 +116,7 @@ def default_correction(sampler: Sampler) -> str:
 
 
 class FlowStream(WeightedStream):
-    remedy = "raise --samples, train with more --steps, or use xyjax mcmc"
+    remedy = "raise `samples`, train with more `steps`, or use Markov chains"
 
     def __init__(
         self,
@@ -117,9 +128,10 @@ class FlowStream(WeightedStream):
     ) -> None:
         model, self._trained = ensembles.model, trained
         if model.lattice != trained.sampler.model.lattice and not trained.sampler.fits_any_size:
-            raise ValueError(
-                f"--checkpoint is for --size={trained.sampler.model.lattice}: grow it with "
-                f"`{_train_command(ensembles, ensembles.axis)} --checkpoint=DIR`."
+            raise RequestError(
+                f"`checkpoint` is for `size`={trained.sampler.model.lattice}: "
+                "train from it at this size.",
+                f"{_train_command(ensembles, ensembles.axis)} --checkpoint=DIR",
             )
         _check_range(trained, ensembles)
         self._sampler = dataclasses.replace(trained.sampler, model=model)
@@ -132,7 +144,7 @@ class FlowStream(WeightedStream):
         width = common.block_width(model.lattice.volume)
         require_memory(
             8 * collecting.BYTES_PER_SITE * width * model.lattice.volume * devices.mesh().size,
-            f"--size={model.lattice}",
+            f"`size`={model.lattice}",
         )
         correction = correction or default_correction(self._sampler)
         super().__init__(
@@ -187,4 +199,6 @@ def sample(
     CC-CSF, whose results are then marked approximate.
     """
     trained = open_checkpoint(checkpoint, ensembles)
-    return collecting.execute(FlowStream(ensembles, trained, samples, correction, seed), output)
+    return collecting.execute(
+        FlowStream(ensembles, trained, samples, correction, seed), sparing(checkpoint, output)
+    )

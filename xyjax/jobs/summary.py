@@ -1,6 +1,7 @@
 """From a tally to the rows that users read, with the untrusted ones emptied."""
 
 from collections.abc import Mapping
+from typing import Any
 
 import numpy as np
 
@@ -11,31 +12,53 @@ from xyjax.models.ensembles import Ensembles
 from xyjax.storage.tables import Table
 
 
-def tabulate(
+def judge(
     ensembles: Ensembles,
     tally: Tally,
     binning: Binning,
     correction: str | None,
     extra: Mapping[str, np.ndarray],
     remedy: str,
-) -> tuple[Table, Table]:
-    """The columns of observables.csv and of correlation.csv."""
-    labels = {name: ensembles.parameters[name] for name in ensembles.model.labels}
-    exact_weights = "weight" in tally.sums and correction != "none"
+) -> list[dict[str, Any]]:
+    """Each row's diagnostics, and its `problem`. One that `extra` already has is final."""
     rows = []
     for row in range(len(ensembles)):
-        diagnostics = estimates.diagnose_row(ensembles, row, tally, binning)
+        diagnostics: dict[str, Any] = estimates.diagnose_row(ensembles, row, tally, binning)
         diagnostics |= {name: values[row].item() for name, values in extra.items()}
-        problem = str(diagnostics.pop("problem", ""))
-        if not problem and (cause := trust.problem(diagnostics, binning.samples, exact_weights)):
-            problem = f"{cause}; {remedy}."
+        problem = diagnostics.pop("problem", "")
+        cause = trust.problem(diagnostics, binning.samples, _has_exact_weights(tally, correction))
+        diagnostics.pop("settled", None)
+        rows.append(diagnostics | {"problem": problem or (cause and f"{cause}; {remedy}.")})
+    return rows
+
+
+def _has_exact_weights(tally: Tally, correction: str | None) -> bool:
+    return "weight" in tally.sums and correction != "none"
+
+
+def tabulate(
+    ensembles: Ensembles,
+    tally: Tally,
+    binning: Binning,
+    correction: str | None,
+    verdicts: list[dict[str, Any]],
+) -> tuple[Table, Table]:
+    """The columns of observables.csv and of correlation.csv, given what `judge` found."""
+    labels = {name: ensembles.parameters[name] for name in ensembles.model.labels}
+    exact_weights = _has_exact_weights(tally, correction)
+    note = " ".join(f"No {name}: {why}." for name, why in ensembles.model.notes.items())
+    rows = []
+    for row, verdict in enumerate(verdicts):
+        problem = verdict["problem"]
+        diagnostics = {name: value for name, value in verdict.items() if name != "problem"}
         cells: dict[str, object] = {"samples": binning.samples, "ess": diagnostics["ess"]}
-        found = estimates.estimate_row(ensembles, row, tally, binning, exact_weights)
+        found = estimates.estimate_row(ensembles, row, tally, binning, exact_weights, diagnostics)
         for name, estimate in found.items():
             cells[name], cells[f"{name}_err"] = (
                 part * np.nan if problem else part for part in estimate
             )
-        marks = {"approximate": 1} if correction == "none" else {}
+        marks: dict[str, object] = {"approximate": 1} if correction == "none" else {}
+        marks |= {"note": note} if note else {}
         rows.append(cells | diagnostics | marks | {"problem": problem})
     table = labels | {name: np.array([cells[name] for cells in rows]) for name in rows[0]}
     distances = measurements.distances(ensembles.model.lattice)

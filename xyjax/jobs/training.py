@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from xyjax import devices
+from xyjax.errors import RequestError, whole
 from xyjax.jobs import collecting, common, recipes, sampling, validation
 from xyjax.jobs.common import NO_OUTPUT, Output
 from xyjax.jobs.feeding import Feeding, batch_for_devices
@@ -37,7 +38,7 @@ class Training:
         samples: int | None = None,
         device_count: int = 1,
     ) -> None:
-        self._samples = None if samples is None else common.whole("samples", samples, 1, 10**6)
+        self._samples = None if samples is None else whole("samples", samples, 1, 10**6)
         self.ensembles, self._seed, lattice = (
             ensembles,
             common.check_seed(seed),
@@ -57,8 +58,8 @@ class Training:
         forward = options["loss"] == "forward_kl"
         if data is not None:
             if not forward:
-                raise ValueError("--data applies to --loss=forward_kl only.")
-            data = collecting.checked_fields("--data", data, ensembles)
+                raise RequestError("`data` applies to `loss`=forward_kl only.")
+            data = collecting.checked_fields("`data`", data, ensembles)
         self._feeding = feeding = Feeding(
             ensembles, options["batch_size"], data, forward and data is None
         )
@@ -70,7 +71,7 @@ class Training:
         )
         require_memory(
             per_site * lattice.volume + (0 if data is None else data.nbytes * devices.mesh().size),
-            f"Training at --size={lattice} with --batch_size={options['batch_size']}",
+            f"Training at `size`={lattice} with `batch_size`={options['batch_size']}",
         )
         self._optimizer = loop.make_optimizer(
             options["optimizer"], options["learning_rate"], max(options["steps"], 1)
@@ -116,7 +117,6 @@ class Training:
             state = trees.restore(
                 "state", self._state_with(self._feeding.slot_template()), saved[1]
             )
-            state = state._replace(slots=self._feeding.recut(state.slots))
             step, curve = saved[0]["step"], trees.restore("curve", curve, saved[1])
         else:
             state = self.first_state(output)
@@ -136,7 +136,7 @@ class Training:
                     checkpoint.save(contents, force=step > 0)
                     raise FloatingPointError(
                         f"The loss stopped being finite after step {step}, where the last "
-                        "checkpoint stays. Train anew with a lower --learning_rate."
+                        "checkpoint stays. Train anew with a lower `learning_rate`."
                     )
                 state, step = moved, step + len(metrics["loss"])
                 curve = {name: np.append(curve[name], metrics[name]) for name in curve}
@@ -147,7 +147,10 @@ class Training:
     def execute(self, output: Output, with_figure: bool = True) -> Trained:
         """Trains or resumes in a folder that is already claimed."""
         if done := output.finished(folders.MODEL):
-            return stored.load_model(done, self.ensembles.model)
+            try:
+                return stored.load_model(done, self.ensembles.model)
+            except RequestError as error:
+                raise RequestError(f"{error} Delete it to train again.") from error
         params, curve = self.optimize(output)
         checked = self.ensembles.refined(
             min(2 * len(np.unique(self.ensembles.axis)) - 1, _VALIDATION_POINTS)
@@ -198,5 +201,5 @@ def train(
     each row then measure `ess_target`.
     """
     training = Training(ensembles, recipe, data, checkpoint, seed, samples, output.device_count())
-    with output.claim(training.settings):
+    with sampling.sparing(checkpoint, output).claim(training.settings):
         return training.execute(output)

@@ -1,6 +1,6 @@
 """The named algorithms: which kernels, in what mix, for which model."""
 
-from xyjax.lattice import Lattice
+from xyjax.errors import RequestError
 from xyjax.mcmc.cluster import Wolff
 from xyjax.mcmc.global_moves import SignFlip, Twist
 from xyjax.mcmc.heatbath import Phi4HeatBath, XYHeatBath
@@ -27,9 +27,7 @@ def make_kernel(model: Model, algorithm: str = "auto") -> Kernel:
             "auto": [(XYHeatBath(model), 1), mirrors],
             "wolff": [(Wolff(model), 1)],
         }
-        across: list[tuple[Kernel, int]] = (
-            [(Twist(model), 1)] if _winds_easily(model.lattice) else []
-        )
+        across: list[tuple[Kernel, int]] = [(Twist(model), 1)] if model.winding_axes else []
     elif isinstance(model, Phi4):
         local |= {
             "heatbath": [(Phi4HeatBath(model), 1)],
@@ -42,8 +40,8 @@ def make_kernel(model: Model, algorithm: str = "auto") -> Kernel:
         local["auto"] = [(Metropolis(model), 2), (Metropolis(model, fixed_width=WIDEST_TURN), 1)]
         across = [(Twist(model), 1)]
     if algorithm not in local:
-        raise ValueError(
-            f"--algorithm={algorithm} is not for the {model.name} model: "
+        raise RequestError(
+            f"`algorithm`={algorithm} is not for the {model.name} model: "
             f"choose from {', '.join(sorted(local))}."
         )
     parts = (*local[algorithm], *across)
@@ -54,8 +52,3 @@ def has_width(kernel: Kernel) -> bool:
     """Whether the kernel's `Info` is that of a Metropolis proposal for warm-up to tune."""
     first = kernel.parts[0][0] if isinstance(kernel, Mix) else kernel
     return isinstance(first, Metropolis | RandomSiteMetropolis)
-
-
-def _winds_easily(lattice: Lattice) -> bool:
-    """A turn round the longest axis costs 2π² βV/L², which is negligible only if V/L² ≥ 1."""
-    return lattice.volume < max(lattice.shape) ** 2

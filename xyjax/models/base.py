@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any, ClassVar
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 
 from xyjax.fusion import once
@@ -31,6 +32,25 @@ class Model(abc.ABC):
     name: ClassVar[str]
     labels: ClassVar[tuple[str, ...]]  # The parameters that name a row.
     histograms: ClassVar[tuple[str, ...]]  # The measurements kept for each sample.
+
+    @property
+    def has_one_phase(self) -> bool:
+        """Whether chains that start ordered are known to reach equilibrium at any couplings."""
+        return False
+
+    @property
+    def rare_events(self) -> list[dict[str, float]]:
+        """How much one event that a whole run may miss would change a sample's measurements."""
+        return []
+
+    @property
+    def notes(self) -> dict[str, str]:
+        """The observables that cannot be estimated for this model, each with the reason."""
+        return {}
+
+    def proposal_width(self, couplings: Couplings) -> jax.Array:
+        """A good Metropolis step where there is no time to tune one."""
+        return 2.4 / jnp.sqrt(0.4 + couplings[0])
 
     @functools.cached_property
     def by_colour(self) -> "Model":

@@ -4,13 +4,15 @@ import dataclasses
 import operator
 from collections.abc import Sequence
 
+import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
+from xyjax.errors import RequestError
 from xyjax.lattice import Lattice
 from xyjax.models.base import Couplings, Model
 from xyjax.models.custom import CustomSpins
-from xyjax.models.harmonics import Energy
+from xyjax.models.periodic import Energy, PeriodicEnergy
 from xyjax.models.phi4 import Phi4
 from xyjax.models.spins import XY
 
@@ -29,7 +31,7 @@ class Ensembles:
 
     def __post_init__(self) -> None:
         if self.axis.ndim != 1 or not 1 <= len(self) <= MAX_ROWS:
-            raise ValueError(f"{self.flag} must be a list of 1 to {MAX_ROWS} values.")
+            raise RequestError(f"`{self.argument}` must be a list of 1 to {MAX_ROWS} values.")
         self.couplings  # noqa: B018 (the model refuses what defines no ensemble)
 
     def __len__(self) -> int:
@@ -41,8 +43,8 @@ class Ensembles:
         return self.parameters[self.model.labels[0]]
 
     @property
-    def flag(self) -> str:
-        return "--kappa" if isinstance(self.model, Phi4) else "--temperatures"
+    def argument(self) -> str:
+        return "kappa" if isinstance(self.model, Phi4) else "temperatures"
 
     @property
     def couplings(self) -> Couplings:
@@ -68,9 +70,9 @@ class Ensembles:
     def describe(self) -> dict[str, object]:
         """All that defines these ensembles, as JSON values."""
         model = self.model
-        described = {"model": model.name, "size": list(model.lattice.shape)}
+        described: dict[str, object] = {"model": model.name, "size": list(model.lattice.shape)}
         if isinstance(model, CustomSpins):
-            described["fingerprint"] = model.fingerprint
+            described |= model.identity
         return {**described, **{name: v.tolist() for name, v in self.parameters.items()}}
 
 
@@ -78,7 +80,7 @@ def _ensembles(model: Model, **parameters: ArrayLike) -> Ensembles:
     axis = np.atleast_1d(np.asarray(parameters.pop(model.labels[0]), np.float64))
     for name, value in parameters.items():
         if np.ndim(value):
-            raise ValueError(f"--{name} must be one number.")
+            raise RequestError(f"`{name}` must be one number.")
     fixed = {name: np.full(axis.shape, value, np.float64) for name, value in parameters.items()}
     return Ensembles(model, {model.labels[0]: axis, **fixed})
 
@@ -88,13 +90,13 @@ def make_lattice(size: Size, dimensions: int | None = None) -> Lattice:
     try:
         sides = tuple(operator.index(side) for side in np.atleast_1d(size))
     except TypeError:
-        raise ValueError(f"--size must be whole numbers, not {size!r}.") from None
+        raise RequestError(f"`size` must be whole numbers, not {size!r}.") from None
     if dimensions not in (None, 1, 2, 3):
-        raise ValueError(f"--dimensions must be 1, 2 or 3, not {dimensions}.")
+        raise RequestError(f"`dimensions` must be 1, 2 or 3, not {dimensions}.")
     if np.ndim(size) == 0:
         return Lattice(sides * (dimensions or 2))
     if dimensions not in (None, len(sides)):
-        raise ValueError(f"--size has {len(sides)} sides, but --dimensions is {dimensions}.")
+        raise RequestError(f"`size` has {len(sides)} sides, but `dimensions` is {dimensions}.")
     return Lattice(sides)
 
 
@@ -119,7 +121,8 @@ def spins(
     dimensions: int | None = None,
 ) -> Ensembles:
     """Planar spins with H = Σ bond(θᵢ - θⱼ) + Σ onsite(θᵢ), over forward neighbours j."""
-    model = CustomSpins(make_lattice(size, dimensions), bond, onsite)
+    energies = PeriodicEnergy("bond", bond), PeriodicEnergy("onsite", onsite or jnp.zeros_like)
+    model = CustomSpins(make_lattice(size, dimensions), *energies)
     return _ensembles(model, temperature=temperatures, coupling=1.0)
 
 
@@ -137,8 +140,14 @@ def from_description(described: dict, custom: Model | None = None) -> Ensembles:
         return phi4(lattice.shape, described["kappa"], described["lam"][0])
     if name == XY.name:
         return xy(lattice.shape, described["temperature"], coupling=described["coupling"][0])
-    if not isinstance(custom, CustomSpins) or not np.allclose(
-        custom.fingerprint, described["fingerprint"], atol=1e-5
-    ):
-        raise ValueError("it is for a user's own Hamiltonian, which Python must give unchanged")
-    return spins(lattice.shape, described["temperature"], bond=custom.bond, onsite=custom.onsite)
+    if not (isinstance(custom, CustomSpins) and _is_described(custom, described)):
+        raise RequestError("it is for a user's own Hamiltonian, which Python must give unchanged")
+    model = dataclasses.replace(custom, lattice=lattice)
+    return _ensembles(model, temperature=described["temperature"], coupling=1.0)
+
+
+def _is_described(model: CustomSpins, described: dict) -> bool:
+    known: dict = model.identity
+    if "identity" in described:
+        return known["identity"] == described["identity"]
+    return np.allclose(known["fingerprint"], described["fingerprint"], atol=1e-5)

@@ -10,6 +10,8 @@ from xyjax.lattice import Lattice, take_rows
 from xyjax.models.base import Arrays, Components
 
 _MOST_DISTANCES = 32
+# Starts the names of what was measured on a sample's alternatives, and of their effects.
+ALTERNATIVE = "alternative_"
 
 
 def _fenced(values: jax.Array) -> jax.Array:
@@ -69,11 +71,44 @@ def measure_order(lattice: Lattice, vectors: Components) -> dict[str, jax.Array]
     }
 
 
+def with_alternatives(found: dict[str, jax.Array], costs: jax.Array) -> dict[str, jax.Array]:
+    """Measurements of samples, and of what some moves would make of them.
+
+    `found` is `(1 + moves, batch, ...)`, with the samples themselves first, and `costs` `(moves,
+    batch)` is each move's change in the action. Each move's inverse must be among them.
+    """
+    others = {name: values[1:] for name, values in found.items()}
+    others["chance"] = jax.nn.sigmoid(-costs)
+    return {name: values[0] for name, values in found.items()} | {
+        ALTERNATIVE + name: values.swapaxes(0, 1) for name, values in others.items()
+    }
+
+
 def moments(measured: Arrays) -> dict[str, np.ndarray]:
     """The measurements and the powers of them that observables need, in float64.
 
     `excitation` is each model's energy or action per site, above a constant.
+
+    For alternatives this gives the change that the moves would make on average if Barker's rule
+    accepted them. By detailed balance its mean is zero. Added to a moment, it puts a rare sector
+    into every sample at its right weight, and takes it out of the few that are in it.
     """
+    own = _powers({n: v for n, v in measured.items() if not n.startswith(ALTERNATIVE)})
+    others = {n.removeprefix(ALTERNATIVE): v for n, v in measured.items() if n not in own}
+    if not others:
+        return own
+    chance = others.pop("chance")
+    axis = chance.ndim - 1
+    return own | {
+        ALTERNATIVE + name: (
+            (values - np.expand_dims(own[name], axis))
+            * chance.reshape(chance.shape + (1,) * (values.ndim - chance.ndim))
+        ).sum(axis)
+        for name, values in _powers(others).items()
+    }
+
+
+def _powers(measured: Arrays) -> dict[str, np.ndarray]:
     squared = np.square(measured["magnetization"], dtype=np.float64)
     return {
         **measured,
@@ -95,3 +130,11 @@ def order_observables(lattice: Lattice, means: Arrays, temperature: float) -> di
         "correlation_length": np.sqrt(squared / means["structure"] - 1)
         / (2 * np.sin(np.pi / lattice.shape[0])),
     }
+
+
+def binder_variance(ratio: np.ndarray) -> np.ndarray:
+    """N times the variance of the Binder ratio of N samples, if m² has a gamma distribution.
+
+    That is exact for a Gaussian order parameter, where samples underrate the m⁸ in their own error.
+    """
+    return 2 * ratio * (ratio - 1) ** 2

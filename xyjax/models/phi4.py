@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from xyjax import noise
+from xyjax.errors import RequestError
 from xyjax.models import measurements
 from xyjax.models.base import Arrays, Components, Model, Parameters
 from xyjax.models.measurements import forward_neighbours, site_sum
@@ -31,6 +32,10 @@ class Phi4(Model):
     labels = ("kappa", "lam")
     histograms = ("action", "magnetization")
 
+    @property
+    def has_one_phase(self) -> bool:
+        return True
+
     def local_action(
         self, values: jax.Array, neighbours: Sequence[jax.Array], couplings: Phi4Couplings
     ) -> jax.Array:
@@ -45,17 +50,19 @@ class Phi4(Model):
     def couplings(self, parameters: Parameters) -> Phi4Couplings:
         kappa, lam = parameters["kappa"], parameters["lam"]
         for value in lam[lam < 0]:
-            raise ValueError(f"--lam={value:g}: Z does not exist for a negative λ.")
-        for flag, values in (("--kappa", kappa), ("--lam", lam)):
+            raise RequestError(f"`lam`={value:g}: Z does not exist for a negative λ.")
+        for flag, values in (("`kappa`", kappa), ("`lam`", lam)):
             for value in values[~((values >= 0) & (values <= MAX_COUPLING))]:
-                raise ValueError(f"{flag} must lie between 0 and {MAX_COUPLING:g}, not {value:g}.")
+                raise RequestError(
+                    f"{flag} must lie between 0 and {MAX_COUPLING:g}, not {value:g}."
+                )
         limit = 1 / (2 * self.lattice.dimensions)
         for value in kappa[(lam == 0) & (kappa >= limit)]:
-            raise ValueError(f"--kappa={value:g}: at --lam=0, Z exists only for κ < {limit:g}.")
+            raise RequestError(f"`kappa`={value:g}: at `lam`=0, Z exists only for κ < {limit:g}.")
         couplings = Phi4Couplings(2 * kappa, 1 - 2 * lam, lam)
         for value in kappa[-self.curvature(couplings) > 2 * lam * MAX_CONDENSATE**2]:
-            raise ValueError(
-                f"--kappa={value:g} puts |φ| past the limit of {MAX_CONDENSATE:g}; raise --lam."
+            raise RequestError(
+                f"`kappa`={value:g} puts |φ| past the limit of {MAX_CONDENSATE:g}; raise `lam`."
             )
         return couplings
 

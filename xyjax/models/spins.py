@@ -11,6 +11,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from xyjax import circle, noise
+from xyjax.errors import RequestError
 from xyjax.fusion import once
 from xyjax.lattice import take_rows
 from xyjax.models import measurements
@@ -47,7 +48,7 @@ class SpinModel(Model):
 
     @abc.abstractmethod
     def twist_response(
-        self, components: Components, excitation: jax.Array
+        self, components: Components, excitation: jax.Array, couplings: SpinCouplings
     ) -> tuple[jax.Array, list[jax.Array]]:
         """H'' summed over the axes, and H' for each, as all bonds of an axis twist, in J."""
 
@@ -55,6 +56,27 @@ class SpinModel(Model):
     def is_isotropic(self) -> bool:
         """Whether turning all spins together leaves H as it is."""
         return True
+
+    @property
+    def carries_current(self) -> bool:
+        """Whether the mean of H' may differ from zero, as no reflection forbids it."""
+        return False
+
+    @property
+    def winding_axes(self) -> tuple[int, ...]:
+        """The axes round which the spins may wind. A turn costs 2π² βV/L², so only long ones."""
+        shape, volume = self.lattice.shape, self.lattice.volume
+        return tuple(axis for axis, side in enumerate(shape) if volume < side**2)
+
+    @property
+    def rare_events(self) -> list[dict[str, float]]:
+        return [{"vortex_density": 1 / self.lattice.volume}] if self.lattice.dimensions == 2 else []
+
+    def turned(
+        self, components: Components, angles: np.ndarray | jax.Array, turn: Components
+    ) -> Components:
+        """Each spin turned by `angles`, whose cosines and sines are `turn`."""
+        return self.encode(components[0] + angles)
 
     def component_action(self, components: Components, couplings: SpinCouplings) -> jax.Array:
         return couplings.beta * self.excitation(components)
@@ -64,13 +86,13 @@ class SpinModel(Model):
 
     def couplings(self, parameters: Parameters) -> SpinCouplings:
         temperature, coupling = parameters["temperature"], parameters["coupling"]
-        for flag, values in (("--temperatures", temperature), ("--coupling", coupling)):
+        for flag, values in (("`temperatures`", temperature), ("`coupling`", coupling)):
             for value in values[~(np.isfinite(values) & (values > 0))]:
-                raise ValueError(f"{flag} must be positive and finite, not {value:g}.")
+                raise RequestError(f"{flag} must be positive and finite, not {value:g}.")
         low, high = TEMPERATURE_LIMITS
         ratio = temperature / coupling
         for value in ratio[(ratio < low) | (ratio > high)]:
-            raise ValueError(f"--temperatures: T/J = {value:g} is outside {low:g} to {high:g}.")
+            raise RequestError(f"`temperatures`: T/J = {value:g} is outside {low:g} to {high:g}.")
         return SpinCouplings(coupling / temperature)
 
     def prior_couplings(self) -> SpinCouplings:
@@ -82,15 +104,38 @@ class SpinModel(Model):
         return fields, self.lattice.volume * float(np.log(2 * np.pi))
 
     def measure(self, components: Components, couplings: SpinCouplings) -> dict[str, jax.Array]:
+        """On a lattice that winds, also measures each sample with one more and one fewer turn."""
+        if not self.winding_axes:
+            return self._measure_as_is(components, couplings)
+        phases = (2 * np.pi * self.lattice.coordinates / self.lattice.shape).T[:, :, None, None]
+        turns = [sign * phases[axis] for axis in self.winding_axes for sign in (1, -1)]
+        angles = np.stack([0 * phases[0], *turns])
+        tables = [t.astype(components[0].dtype) for t in (angles, np.cos(angles), np.sin(angles))]
+        found = jax.lax.map(
+            lambda t: self._measure_as_is(once(self.turned(components, t[0], t[1:])), couplings),
+            tuple(tables),
+        )
+        costs = (
+            self.lattice.volume
+            * couplings.beta
+            * (found["excitation"][1:] - found["excitation"][0])
+        )
+        return measurements.with_alternatives(found, costs)
+
+    def _measure_as_is(
+        self, components: Components, couplings: SpinCouplings
+    ) -> dict[str, jax.Array]:
         lattice = self.lattice
         vectors = self.vectors(components)
         excitation = self.excitation(components)
-        curvature, currents = self.twist_response(components, excitation)
+        curvature, currents = self.twist_response(components, excitation, couplings)
         stiffness = curvature - couplings.beta * sum(current**2 for current in currents)
         measured = measurements.measure_order(lattice, vectors) | {
             "excitation": excitation / lattice.volume,
             "stiffness": stiffness / (lattice.volume * lattice.dimensions),
         }
+        if self.carries_current:
+            measured["current"] = jnp.stack(currents, axis=-1) / lattice.volume
         if lattice.dimensions == 2:
             measured["vortex_density"] = (
                 site_sum(jnp.maximum(self.windings(vectors), 0)) / lattice.volume
@@ -122,12 +167,17 @@ class SpinModel(Model):
     def observables(self, means: Arrays, parameters: Mapping[str, float]) -> dict[str, np.ndarray]:
         temperature, coupling = parameters["temperature"], parameters["coupling"]
         variance = means["excitation_squared"] - means["excitation"] ** 2
+        stiffness = means["stiffness"]
+        if self.carries_current:
+            # The response holds the variance of H', and each sample gave its square.
+            squared = (means["current"] ** 2).mean(axis=-1)
+            stiffness = stiffness + self.lattice.volume * squared * coupling / temperature
         return {
             "energy": coupling * (means["excitation"] + self.ground_energy),
             "specific_heat": self.lattice.volume * variance * (coupling / temperature) ** 2,
             **measurements.order_observables(self.lattice, means, temperature),
             **{name: means[name] for name in ("vortex_density",) if name in means},
-            "helicity_modulus": coupling * means["stiffness"],
+            "helicity_modulus": coupling * stiffness,
             **self._decay_exponent(means["correlation"]),
         }
 
@@ -156,6 +206,15 @@ class XY(SpinModel):
     name = "xy"
 
     @property
+    def has_one_phase(self) -> bool:
+        return True
+
+    def turned(
+        self, components: Components, angles: np.ndarray | jax.Array, turn: Components
+    ) -> Components:
+        return circle.relative_to((turn[0], -turn[1]), (components[0], components[1]))
+
+    @property
     def ground_energy(self) -> float:
         return -self.lattice.dimensions
 
@@ -178,7 +237,7 @@ class XY(SpinModel):
         return site_sum(functools.reduce(jnp.add, chords)) / 2
 
     def twist_response(
-        self, components: Components, excitation: jax.Array
+        self, components: Components, excitation: jax.Array, couplings: SpinCouplings
     ) -> tuple[jax.Array, list[jax.Array]]:
         x, y = components
         currents = [

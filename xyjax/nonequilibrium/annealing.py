@@ -6,7 +6,7 @@ import jax
 import jax.numpy as jnp
 
 from xyjax.mcmc import chain
-from xyjax.mcmc.kernel import Kernel, State, join_colours
+from xyjax.mcmc.kernel import Kernel, State, init_state, join_colours
 from xyjax.models.base import Couplings
 from xyjax.nonequilibrium import protocols, work
 
@@ -14,9 +14,15 @@ _RESAMPLE_BELOW = 0.5  # ESS within the population.
 
 
 class Route(NamedTuple):
+    origin: Couplings  # Scalars.
     stops: Couplings  # `(stops,)`, in the order of their visits.
     updates: Any  # `(stops,)`: on the leg to each stop.
-    protocol: Any  # The shares of each leg at even times.
+    protocol: Any  # `(stops, points)`: the share of each leg that is covered at even times.
+
+
+class Start(NamedTuple):
+    fields: Any  # `(batch, *shape)`, in equilibrium at the origin.
+    given: Any  # If false, samples of the prior take the place of `fields`.
 
 
 def _resample(key: jax.Array, state: State, log_weights: jax.Array) -> tuple[State, jax.Array]:
@@ -33,7 +39,7 @@ def evolve(
     kernel: Kernel,
     key: jax.Array,
     route: Route,
-    batch: int,
+    start: Start,
     *,
     resample: bool = False,
     keep_fields: bool = False,
@@ -42,16 +48,16 @@ def evolve(
 
     Resampling evens out the weights, and would so hide a collapse. `lowest_ess` records it.
     """
-    model, dtype = kernel.model, route.protocol.dtype
+    model, dtype, batch = kernel.model, route.protocol.dtype, len(start.fields)
     prior_key, key = jax.random.split(key)
-    times = jnp.linspace(0, 1, len(route.protocol), dtype=dtype)
+    times = jnp.linspace(0, 1, route.protocol.shape[1], dtype=dtype)
 
     def leg(carry: tuple, inputs: tuple) -> tuple[tuple, dict[str, jax.Array]]:
-        (origin, *population), (stop, updates, key) = carry, inputs
+        (origin, *population), (stop, updates, protocol, key) = carry, inputs
 
         def step(index: jax.Array, moving: tuple) -> tuple:
             before, state, log_weights, lowest = moving
-            share = jnp.interp((index + 1).astype(dtype) / updates, times, route.protocol)
+            share = jnp.interp((index + 1).astype(dtype) / updates, times, protocol)
             after = protocols.between(origin, stop, share)
             log_weights -= work.switch(model, state, before, after)[1]
             update_key, resample_key = jax.random.split(jax.random.fold_in(key, index))
@@ -69,7 +75,8 @@ def evolve(
             observed["lowest_ess"] = jnp.full(batch, lowest)
         return (stop, state, log_weights, lowest), observed | {"log_weights": log_weights + log_z}
 
-    state, log_z = work.start(model, prior_key, jnp.zeros(batch, dtype))
-    prior = jax.tree.map(lambda value: jnp.asarray(value, dtype), model.prior_couplings())
-    legs = (route.stops, route.updates, jax.random.split(key, len(route.updates)))
-    return jax.lax.scan(leg, (prior, state, jnp.zeros_like(log_z), jnp.ones((), dtype)), legs)[1]
+    fields, log_z = model.sample_prior(prior_key, jnp.zeros(batch, dtype))
+    state = init_state(model, jnp.where(start.given, start.fields, fields))
+    legs = (route.stops, route.updates, route.protocol, jax.random.split(key, len(route.updates)))
+    first = (route.origin, state, jnp.zeros(batch, dtype), jnp.ones((), dtype))
+    return jax.lax.scan(leg, first, legs)[1]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 import jax
 import numpy as np
 
+from xyjax.errors import RequestError
 from xyjax.models.base import Couplings
 
 # The share of the way covered at each time in [0, 1]: a function, or its values at even times.
@@ -19,10 +20,10 @@ def tabulate(protocol: Protocol) -> tuple[float, ...]:
         protocol = [protocol(float(time)) for time in np.linspace(0, 1, _POINTS)]
     shares = np.array(protocol, np.float64)
     if shares.ndim != 1 or len(shares) < 2 or not np.allclose(shares[[0, -1]], LINEAR, atol=1e-6):
-        raise ValueError("--protocol must start at 0 and end at 1.")
+        raise RequestError("`protocol` must start at 0 and end at 1.")
     shares[[0, -1]] = LINEAR
     if not ((shares >= 0) & (shares <= 1)).all():
-        raise ValueError("--protocol must stay between 0 and 1, where Z is known to exist.")
+        raise RequestError("`protocol` must stay between 0 and 1, where Z is known to exist.")
     return tuple(shares.tolist())
 
 

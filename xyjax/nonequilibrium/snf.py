@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from xyjax.errors import RequestError
 from xyjax.flows.base import Params, Sampler
 from xyjax.mcmc import kernel
 from xyjax.mcmc.heatbath import Phi4HeatBath, XYHeatBath
@@ -40,7 +41,7 @@ class StochasticFlow(Sampler):
     def __post_init__(self) -> None:
         object.__setattr__(self, "protocol", protocols.tabulate(self.protocol))
         if self.blocks + self.updates < 1:
-            raise ValueError("--blocks and --updates cannot both be 0.")
+            raise RequestError("`blocks` and `updates` cannot both be 0.")
 
     @property
     def training_bytes_per_site(self) -> int:
@@ -56,7 +57,7 @@ class StochasticFlow(Sampler):
 
     def adopt(self, source: Sampler, params: Params) -> Params:
         if len(source.model.lattice.colours) != len(self.model.lattice.colours):
-            raise ValueError("--size: an SNF does not carry over between even and odd sides.")
+            raise RequestError("`size`: an SNF does not carry over between even and odd sides.")
         return params
 
     def block(

@@ -44,5 +44,5 @@ def switch(
 
 def relax(kernel: Kernel, key: jax.Array, state: State, couplings: Couplings) -> State:
     """An update, which does no work. Its width may follow the couplings, but never the field."""
-    width = jnp.broadcast_to(2.4 / jnp.sqrt(0.4 + couplings[0]), state.width.shape)
+    width = jnp.broadcast_to(kernel.model.proposal_width(couplings), state.width.shape)
     return kernel.step(key, state._replace(width=width.astype(state.width.dtype)), couplings)[0]

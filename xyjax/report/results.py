@@ -15,6 +15,8 @@ from xyjax.analysis.estimates import Estimate
 from xyjax.storage.tables import Table
 
 APPROXIMATE = "APPROXIMATE: raw flow samples, not corrected to the Boltzmann distribution"
+# A rule under the headings, in ASCII so that any terminal can show it.
+_RULED_HEAD = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
 # The columns that fit a terminal; the files hold the rest.
 _HEADINGS = {
     "temperature": "T",
@@ -33,7 +35,7 @@ _HEADINGS = {
 
 
 def render(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
-    table = RichTable(box=box.SIMPLE_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
+    table = RichTable(box=_RULED_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     for heading in headings:
         table.add_column(Text(heading), justify="right")
     for row in rows:
@@ -86,6 +88,7 @@ class Result:
         heading = title(self.settings).split("\n")
         heading[0] += f", {int(self.table['samples'][0]):,} samples a row"
         problems = [f"Not trusted at {problem}" for problem in self.problems]
+        problems += list(dict.fromkeys(self.table.get("note", ())))
         return "\n".join([*heading, render([_HEADINGS[name] for name in shown], rows), *problems])
 
     __repr__ = __str__

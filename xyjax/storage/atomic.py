@@ -11,6 +11,8 @@ from typing import IO, Any
 
 import numpy as np
 
+from xyjax.errors import RequestError
+
 FORMAT_VERSION = 1
 
 
@@ -53,8 +55,8 @@ def reading(path: Path) -> Iterator[None]:
     try:
         yield
     except FileNotFoundError:
-        raise ValueError(f"{path} does not exist.") from None
-    except _NewerFormatError:
+        raise RequestError(f"{path} does not exist.") from None
+    except NewerFormatError:
         raise
     except (
         ValueError,
@@ -69,16 +71,16 @@ def reading(path: Path) -> Iterator[None]:
         zlib.error,
     ) as error:
         cause = str(error).splitlines()[0].rstrip(".") if str(error) else type(error).__name__
-        raise ValueError(f"{path} cannot be read: {cause}.") from error
+        raise RequestError(f"{path} cannot be read: {cause}.") from error
 
 
-class _NewerFormatError(ValueError):
+class NewerFormatError(RequestError):
     pass
 
 
 def check_version(path: Path, header: Mapping[str, Any]) -> None:
     if header["format_version"] > FORMAT_VERSION:
-        raise _NewerFormatError(
+        raise NewerFormatError(
             f"{path} has format version {header['format_version']}, newer than the "
             f"{FORMAT_VERSION} that this xyjax reads: upgrade xyjax."
         )

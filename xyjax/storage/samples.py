@@ -10,10 +10,11 @@ from typing import Any, NamedTuple
 import h5py
 import numpy as np
 
+from xyjax.errors import RequestError
 from xyjax.memory import require_memory
-from xyjax.storage import atomic, folders, tables
+from xyjax.storage import atomic
 
-_PROBLEM = np.dtype("S256")
+PROBLEM = np.dtype("S256")
 
 
 class Column(NamedTuple):
@@ -28,7 +29,7 @@ def total_bytes(columns: Mapping[str, Column]) -> int:
 def require_room(folder: Path | None, columns: Mapping[str, Column]) -> None:
     """Refuses samples that would not fit in the folder, or with no folder in memory."""
     needed = total_bytes(columns)
-    request = "--samples with --save_samples" if "configurations" in columns else "--samples"
+    request = "`samples` with `save_samples`" if "configurations" in columns else "`samples`"
     if folder is None:
         require_memory(needed, request)
         return
@@ -36,8 +37,8 @@ def require_room(folder: Path | None, columns: Mapping[str, Column]) -> None:
     written = sum(path.stat().st_size for path in folder.glob("*samples.h5*"))
     free = shutil.disk_usage(existing).free
     if needed > free + written:
-        raise ValueError(
-            f"{request} needs {needed / 2**30:.3g} GiB at --out={folder}, "
+        raise RequestError(
+            f"{request} needs {needed / 2**30:.3g} GiB at `output`={folder}, "
             f"and {free / 2**30:.3g} GiB is free."
         )
 
@@ -54,7 +55,7 @@ class MemoryStore:
     def flush(self) -> None:
         pass
 
-    def finish(self, problems: np.ndarray) -> None:
+    def finish(self, table: Mapping[str, np.ndarray]) -> None:
         pass
 
 
@@ -85,7 +86,6 @@ class FileStore:
         with atomic.writing(self._path), h5py.File(self._partial, "w", locking=False) as file:
             file.attrs.update({"format_version": atomic.FORMAT_VERSION, **attributes})
             file.update(constants)
-            file["problem"] = np.zeros(self._columns["chain"].shape[0], _PROBLEM)
             for name, (shape, dtype) in self._columns.items():
                 layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
                 layout.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
@@ -104,14 +104,20 @@ class FileStore:
         with atomic.writing(self._path), self._partial.open("r+b") as file:
             os.fsync(file.fileno())
 
-    def finish(self, problems: np.ndarray) -> None:
-        """Records why each row cannot be trusted, so that the verdict travels with the samples."""
-        if "problem" in self._offsets:
-            with atomic.writing(self._path), self._partial.open("r+b") as file:
-                file.seek(self._offsets["problem"])
-                file.write(problems.astype(_PROBLEM).data)
+    def finish(self, table: Mapping[str, np.ndarray]) -> None:
+        """Records the `table`'s verdict on each row, so that it travels with the samples."""
+        with atomic.writing(self._path), self._partial.open("r+b") as file:
+            for name, dtype in (("problem", PROBLEM), ("ess_target", np.dtype(np.float64))):
+                if name in table and name in self._offsets:
+                    file.seek(self._offsets[name])
+                    file.write(table[name].astype(dtype).data)
         self.flush()
         self._partial.replace(self._path)
+
+
+def check_unfinished(path: Path) -> None:
+    """Raises `RequestError` unless the samples that a checkpoint vouches for can be read."""
+    read_samples(path if path.exists() else atomic.temporary_name(path), ())
 
 
 def is_own(path: Path) -> bool:
@@ -131,10 +137,6 @@ def read_samples(path: Path, names: tuple[str, ...], rows: Any = ...) -> dict[st
 
 def read_problems(path: Path) -> np.ndarray:
     """Why the run that wrote `path` did not trust each row, or an empty string, `(rows,)`."""
-    stored = read_samples(path, ("problem", "temperature", "kappa"))
-    if "problem" in stored:
+    stored = read_samples(path, ("problem",))
+    with atomic.reading(path):
         return stored["problem"].astype(str)
-    # The dataset is optional: without it, the verdicts are those of the run's table.
-    if (beside := path.with_name(folders.OBSERVABLES)).exists() and path.name == folders.SAMPLES:
-        return tables.read_table(beside)["problem"]
-    return np.full(len(stored["kappa" if "kappa" in stored else "temperature"]), "")

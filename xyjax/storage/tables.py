@@ -2,7 +2,7 @@
 
 import csv
 import io
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ import numpy as np
 from xyjax.storage import atomic
 
 Table = dict[str, np.ndarray]
+_TEXT = ("problem", "note")
 
 
 def _cell(value: Any) -> Any:
@@ -26,11 +27,22 @@ def write_table(path: Path, table: Mapping[str, Any]) -> None:
     atomic.write_text(path, text.getvalue())
 
 
-def read_table(path: Path) -> Table:
-    """Columns of numbers as floats, with NaN for an empty cell, and the others as text."""
-    with atomic.reading(path), path.open(encoding="utf-8-sig", newline="") as file:
-        columns = list(zip(*csv.reader(file), strict=True))
-    return {n: np.array(cells) if n == "problem" else _column(cells) for n, *cells in columns}
+def read_table(path: Path, needs: Sequence[str] = (), rows: int | None = None) -> Table:
+    """Columns of numbers as floats, with NaN for an empty cell, and the others as text.
+
+    A table that is cut short, lacks a column that it `needs`, or has other than `rows`, is refused.
+    """
+    with atomic.reading(path):
+        text = path.read_text(encoding="utf-8-sig")
+        lines = list(csv.reader(io.StringIO(text)))
+        if not text.endswith("\n") or any(len(line) != len(lines[0]) for line in lines):
+            raise ValueError("it is cut short")
+        if rows not in (None, len(lines) - 1):
+            raise ValueError(f"it has {len(lines) - 1} of its {rows} rows")
+        for name in set(needs) - set(lines[0]):
+            raise ValueError(f"it has no column {name}")
+    columns = zip(*lines, strict=True)
+    return {n: np.array(cells) if n in _TEXT else _column(cells) for n, *cells in columns}
 
 
 def _column(cells: list[str]) -> np.ndarray:

@@ -8,6 +8,7 @@ from typing import Any
 import jax
 import numpy as np
 
+from xyjax.errors import RequestError
 from xyjax.flows.base import Params, Sampler
 from xyjax.flows.cc_csf import CcCsf
 from xyjax.flows.multiscale import Multiscale
@@ -72,7 +73,9 @@ def load_model(path: str | Path, model: Model | None = None) -> Trained:
     path = Path(path)
     if path.is_dir():
         if (path / folders.TRAINING_STATE).exists() and not (path / folders.MODEL).exists():
-            raise ValueError(f"--checkpoint={path} has not finished training: repeat its command.")
+            raise RequestError(
+                f"`checkpoint`={path} has not finished training: repeat its command."
+            )
         path = path / folders.MODEL
     header, arrays = atomic.read_archive(path)
     with atomic.reading(path):

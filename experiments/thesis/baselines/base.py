@@ -14,7 +14,7 @@ from experiments.thesis import chains, fitting
 from experiments.thesis.scoring import Method
 from experiments.thesis.workspace import Workspace, cpu_seconds
 from xyjax.flows.base import Params
-from xyjax.jobs.measuring import Origin
+from xyjax.jobs.origins import Origin
 from xyjax.models.base import Model
 from xyjax.models.ensembles import Ensembles
 from xyjax.report.results import Result

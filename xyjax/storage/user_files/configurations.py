@@ -5,6 +5,7 @@ from pathlib import Path
 
 import numpy as np
 
+from xyjax.errors import RequestError
 from xyjax.memory import require_memory
 from xyjax.storage.user_files.containers import load_array
 from xyjax.storage.user_files.layout import Layout, has_unit_length, settle_layout, unstacked
@@ -17,16 +18,16 @@ def read_configurations(path: Path, reading: Reading) -> np.ndarray:
     """The file's configurations as float32 (rows, samples, *lattice), angles in [-π, π).
 
     Raises:
-        ValueError: With one line that names the file, the cause and any flag that settles it.
+        RequestError: With one line that names the file, the cause and any flag that settles it.
     """
     try:
         return _convert(load_array(path, reading.dataset), reading)
     except OSError as error:
-        raise ValueError(f"{path}: {error.strerror or error}") from error
+        raise RequestError(f"{path}: {error.strerror or error}") from error
     except MemoryError as error:
-        raise ValueError(f"{path}: does not fit in memory; split the file") from error
+        raise RequestError(f"{path}: does not fit in memory; split the file") from error
     except (ValueError, OverflowError, RecursionError) as error:
-        raise ValueError(f"{path}: {' '.join(str(error).split())}") from error
+        raise RequestError(f"{path}: {' '.join(str(error).split())}") from error
 
 
 def _convert(array: np.ndarray, reading: Reading) -> np.ndarray:

@@ -3,6 +3,8 @@
 import math
 from dataclasses import dataclass
 
+from xyjax.errors import RequestError
+
 PERIODS = {"radians": math.tau, "degrees": 360.0, "turns": 1.0}
 UNITS = tuple(PERIODS)
 PAIR_LAYOUTS = ("pairs_first", "pairs_last")
@@ -32,14 +34,14 @@ class Reading:
 
     def __post_init__(self) -> None:
         if self.rows < 1:
-            raise ValueError(f"{self.rows_flag} needs at least one value")
+            raise RequestError(f"{self.rows_flag} needs at least one value")
         if self.units is not None and not self.angles:
-            raise ValueError("--units applies to angles, not to real fields")
+            raise RequestError("--units applies to angles, not to real fields")
         if self.units not in (None, *UNITS):
-            raise ValueError(f"--units must be one of {', '.join(UNITS)}, not {self.units}")
+            raise RequestError(f"--units must be one of {', '.join(UNITS)}, not {self.units}")
         layouts = LAYOUTS if self.angles else SAMPLE_ORDERS
         if self.layout not in (None, *layouts):
-            raise ValueError(f"--layout must be one of {', '.join(layouts)}, not {self.layout}")
+            raise RequestError(f"--layout must be one of {', '.join(layouts)}, not {self.layout}")
 
     @property
     def rows_flag(self) -> str:

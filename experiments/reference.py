@@ -1,7 +1,6 @@
 """Values that do not come from xyjax, each with its origin. J = 1 throughout."""
 
 import numpy as np
-from scipy import special
 
 T_BKT = 0.89293687
 
@@ -60,7 +59,15 @@ _XY_MONTE_CARLO = {
         1.1: "-1.1791012+0.00022 1.4671512+0.0096 0.3171505+0.00057 0.1164552+0.00037 "
         "1.4669449+0.0023 0.0240187+2.5e-05 0.0668415+0.0019",
     },
+    64: {
+        0.89293687: "-1.4456556+8.7e-05 0.9715007+0.0076 0.6112223+0.00028 0.3753477+0.00033 "
+        "1.0175655+0.00017 0.0042287+5.6e-06 0.6230873+0.00066",
+    },
 }
+
+# From long runs: the helicity modulus of 32x8, and the vortex density of 8x8, at T = 0.45.
+STRIP_HELICITY = (0.8722, 0.0005)
+RARE_VORTICES = (1.15e-6, 0.06e-6)
 
 # Hasenbusch, cond-mat/0502556, Table 1, at 1/T = 1.1199: helicity/T, ξ/L and V m².
 HASENBUSCH_BETA = 1.1199
@@ -80,39 +87,13 @@ PHI4_LOG_Z = {
 }
 
 
-def xy_exact(side):
+def xy_exact(side: int) -> np.ndarray:
     """The temperatures, ln Z and the energies."""
     return np.array([(t, *values) for (size, t), values in XY_EXACT.items() if size == side]).T
 
 
-def xy_monte_carlo(side):
+def xy_monte_carlo(side: int) -> tuple[list[float], dict[str, np.ndarray]]:
     """The temperatures, and each observable's values and errors."""
     rows = _XY_MONTE_CARLO[side]
     cells = np.array([[cell.split("+") for cell in row.split()] for row in rows.values()], float)
     return list(rows), dict(zip(_COLUMNS, cells.transpose(1, 2, 0), strict=True))
-
-
-def ring(sites, temperature, bond=lambda delta: -np.cos(delta)):
-    """ln Z and the energy per site of a ring, from the eigenvalues of its transfer operator."""
-    energies = bond(np.linspace(0, 2 * np.pi, 2048, endpoint=False))
-    weights = np.exp(-(energies - energies.min()) / temperature)
-    values, slopes = (2 * np.pi * np.fft.ifft(f) for f in (weights, energies * weights))
-    ratios = values / values[0]
-    total = (ratios**sites).sum().real
-    log_z = sites * (np.log(values[0].real) - energies.min() / temperature) + np.log(total)
-    return log_z, (ratios ** (sites - 1) * slopes / values[0]).sum().real / total
-
-
-def ring_helicity(sites, temperature):
-    """N ∂²F/∂φ² for a twist φ through the whole ring, from Z(φ) = Σ Iₙ(1/T)^N exp(inφ)."""
-    orders = np.arange(-200, 201)
-    weights = (special.ive(orders, 1 / temperature) / special.ive(0, 1 / temperature)) ** sites
-    return sites * temperature * (orders**2 @ weights) / weights.sum()
-
-
-def free_field(shape, kappa):
-    """ln Z and G(r) along the first axis at λ = 0."""
-    waves = np.meshgrid(*(2 * np.pi * np.arange(side) / side for side in shape), indexing="ij")
-    kernel = 1 - 2 * kappa * sum(np.cos(k) for k in waves)
-    correlation = [(np.cos(r * waves[0]) / (2 * kernel)).mean() for r in range(shape[0] // 2 + 1)]
-    return np.log(np.pi / kernel).sum() / 2, np.array(correlation)

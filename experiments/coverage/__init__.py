@@ -1,0 +1,1 @@
+"""The audit of error bars: `python -m experiments.coverage`."""
