@@ -2,13 +2,16 @@ PYTHON ?= python3
 BIN := .venv/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt --editable
 
-.PHONY: run test lint benchmark gpu
+.PHONY: run test test-slow lint benchmark gpu
 
 run: .venv/has-xyjax
 	$(BIN)/xyjax run --out=runs/main
 
 test: .venv/has-test
-	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal
+	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal -m "not slow"
+
+test-slow: .venv/has-test
+	$(BIN)/python -m pytest --numprocesses=2 --dist=worksteal -m slow
 
 lint: .venv/has-lint
 	$(BIN)/ruff check .

@@ -1,23 +1,38 @@
-"""A user's own Hamiltonian: the generalized XY model, with bonds -Δ cos δ - (1 - Δ) cos 2δ."""
+"""Your own observable, and a scan of your own terms: nematic order in the generalized XY model.
+
+H = -Σ [Δ cos δ + (1 - Δ) cos 2δ] over bonds. One job, and one compilation, covers every Δ.
+"""
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 import xyjax
+from xyjax.terms import AngleBond
 
-DELTA = 0.6
-
-
-def bond(difference: jax.Array) -> jax.Array:
-    return -DELTA * jnp.cos(difference) - (1 - DELTA) * jnp.cos(2 * difference)
+DELTAS = np.array([0.2, 0.6, 1.0])
 
 
-def main(steps: int = 1500) -> tuple[xyjax.Result, xyjax.Result]:
-    ensembles = xyjax.spins(8, [0.6, 0.9, 1.2], bond=bond)
-    chains = xyjax.monte_carlo(ensembles, algorithm="metropolis")
-    model = xyjax.train(ensembles, xyjax.Recipe(steps=steps))
-    return chains, xyjax.sample(ensembles, 20_000, checkpoint=model)
+def nematic(theta: jax.Array) -> jax.Array:
+    return jnp.abs(jnp.exp(2j * theta).mean())
+
+
+def main(size: int | tuple[int, ...] = 16, temperature: float = 0.6) -> xyjax.Result:
+    ensembles = xyjax.spins(
+        size,
+        temperature,
+        terms={
+            "delta": AngleBond(lambda d: -jnp.cos(d)),
+            "rest": AngleBond(lambda d: -jnp.cos(2 * d)),
+        },
+        coefficients={"delta": DELTAS, "rest": 1 - DELTAS},
+    )
+    binder = xyjax.Observable(
+        lambda theta: (nematic(theta) ** 2, nematic(theta) ** 4),
+        of_means=lambda means, row: means[1] / means[0] ** 2,
+    )
+    return xyjax.monte_carlo(ensembles, observables={"nematic": nematic, "nematic_binder": binder})
 
 
 if __name__ == "__main__":
-    print(*main(), sep="\n\n")
+    print(main())

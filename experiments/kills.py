@@ -15,8 +15,6 @@ import h5py
 import numpy as np
 from absl import app, flags
 
-from xyjax.storage import atomic, folders
-
 _KILLS = flags.DEFINE_integer("kills", 7, "For each kind of run.")
 _SEED = flags.DEFINE_integer("seed", 0, "Of the moments.")
 
@@ -35,10 +33,10 @@ def _start(line: str, folder: Path) -> subprocess.Popen:
 
 def _contents(folder: Path) -> dict[str, bytes]:
     found = {path.name: path.read_bytes() for path in folder.glob("*.csv")}
-    if (folder / folders.MODEL).exists():
-        arrays = atomic.read_archive(folder / folders.MODEL)[1]
-        return found | {name: values.tobytes() for name, values in arrays.items()}
-    with h5py.File(folder / folders.SAMPLES) as file:
+    if (folder / "model.npz").exists():
+        with np.load(folder / "model.npz") as arrays:
+            return found | {name: values.tobytes() for name, values in arrays.items()}
+    with h5py.File(folder / "samples.h5") as file:
         return found | {name: file[name][:].tobytes() for name in file}
 
 

@@ -9,9 +9,7 @@ import numpy as np
 from absl import app, flags
 
 import xyjax
-from xyjax.cli import runtime
-from xyjax.jobs.validation import measure_ess_target
-from xyjax.storage import tables, trained
+from xyjax import measure_ess_target, storage
 
 _SIZES = flags.DEFINE_list("sizes", ["8", "16", "32", "64"], "Which models.")
 _SAMPLES = flags.DEFINE_integer("samples", 2048, "For each temperature and each ESS.")
@@ -38,18 +36,18 @@ TEMPERATURES = (
 
 
 def main(_: list[str]) -> None:
-    runtime.prepare()
+    xyjax.prepare()
     parts = []
     for side in map(int, _SIZES.value):
         ensembles = xyjax.xy(side, TEMPERATURES)
-        model = xyjax.load_model(trained.shipped_path(ensembles.model))
+        model = xyjax.shipped_model(ensembles.model)
         own = xyjax.sample(ensembles, _SAMPLES.value, seed=1).table["ess"]
         target = measure_ess_target(model.sampler, model.params, ensembles, _SAMPLES.value, seed=1)
         print(f"L = {side}: lowest ess {own.min():.3f}, ess_target {target.min():.3f}", flush=True)
         parts.append([np.full(len(own), side), ensembles.axis, own, target])
     names = ("size", "temperature", "ess", "ess_target")
     columns = map(np.concatenate, zip(*parts, strict=True))
-    tables.write_table(Path(_OUT.value), dict(zip(names, columns, strict=True)))
+    storage.write_table(Path(_OUT.value), dict(zip(names, columns, strict=True)))
 
 
 if __name__ == "__main__":

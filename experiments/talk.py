@@ -10,10 +10,9 @@ from absl import app, flags
 from matplotlib.axes import Axes
 
 import xyjax
-from xyjax.cli import runtime
+from xyjax import storage
 from xyjax.report import figures
-from xyjax.storage import folders, tables
-from xyjax.storage.tables import Table
+from xyjax.storage import Table
 
 _STEPS = flags.DEFINE_integer("steps", 300, "Of each training, at batch 64.")
 _SAMPLES = flags.DEFINE_integer("samples", 20_000, "For each ESS.")
@@ -122,7 +121,7 @@ def training_curves(cases: list[Case], work: Path) -> Table:
     curves: Table = {}
     for case in cases:
         if case[2:] == Case(0, 0)[2:] and case.blocks > 0 and case.updates in (0, case.blocks):
-            curve = tables.read_table(case.folder(work) / folders.CURVE)
+            curve = storage.read_table(case.folder(work) / "training.csv")
             whole = len(curve["step"]) // 10 * 10
             curves["step"] = curve["step"][9:whole:10]
             curves[_name(*case[:2])] = curve["log_weight_variance"][:whole].reshape(-1, 10).mean(1)
@@ -130,15 +129,15 @@ def training_curves(cases: list[Case], work: Path) -> Table:
 
 
 def main(argv: list[str]) -> None:
-    runtime.prepare()
+    xyjax.prepare()
     cases = [Case(0, 6), Case(6, 6)] if _QUICK.value else CASES
     work, out = Path(_WORK.value), Path(_OUT.value)
     rows = [evaluate(case, _STEPS.value, _SAMPLES.value, work) for case in cases]
     table = {name: np.array([row[name] for row in rows]) for name in rows[0]}
     curves = training_curves(cases, work)
     out.mkdir(parents=True, exist_ok=True)
-    tables.write_table(out / "studies.csv", table)
-    tables.write_table(out / "training.csv", curves)
+    storage.write_table(out / "studies.csv", table)
+    storage.write_table(out / "training.csv", curves)
     draw(table, curves, out / "studies.png")
     print(f"Saved in {out}")
 

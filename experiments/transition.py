@@ -7,11 +7,10 @@ from absl import app, flags
 from scipy import optimize
 
 import xyjax
-from xyjax.analysis.estimates import Estimate
-from xyjax.cli import runtime
+from xyjax import storage
+from xyjax.analysis import Estimate
 from xyjax.report import figures
-from xyjax.storage import tables
-from xyjax.storage.tables import Table
+from xyjax.storage import Table
 
 _SIZES = flags.DEFINE_list("sizes", ["16", "32", "64", "128"], "At least three.")
 _SAMPLES = flags.DEFINE_integer("samples", 40_000, "Per fitted point at L = 128; more below.")
@@ -102,7 +101,7 @@ def draw(table: Table, critical: Estimate, path: Path) -> None:
 
 
 def main(argv: list[str]) -> None:
-    runtime.prepare()
+    xyjax.prepare()
     sizes, out = sorted({int(side) for side in _SIZES.value}), Path(_OUT.value)
     if len(sizes) < 3 or sizes[0] < 8:
         raise app.UsageError("--sizes needs three or more sides, each at least 8.")
@@ -110,8 +109,8 @@ def main(argv: list[str]) -> None:
     found = extrapolate(table)
     critical = Estimate(np.array(found["t_bkt"]), np.array(found["t_bkt_err"]))
     out.mkdir(parents=True, exist_ok=True)
-    tables.write_table(out / "helicity.csv", table)
-    tables.write_table(out / "fit.csv", {name: [value] for name, value in found.items()})
+    storage.write_table(out / "helicity.csv", table)
+    storage.write_table(out / "fit.csv", {name: [value] for name, value in found.items()})
     draw(table, critical, out / "transition.png")
     print(f"T_BKT = {critical}, with χ²/dof = {found['chi_squared_per_dof']:.2f}. Saved in {out}")
 

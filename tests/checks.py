@@ -4,6 +4,7 @@ import jax
 import numpy as np
 
 from experiments import reference
+from xyjax.storage import checkpoints
 
 # The suite makes about a thousand such comparisons, so four errors would fail by chance.
 TOLERANCE = 4.5
@@ -11,7 +12,7 @@ TOLERANCE = 4.5
 # A shell's background job inherits SIGINT as ignored, so this restores what a terminal gives.
 EAGER_XYJAX = (
     "import signal; signal.signal(signal.SIGINT, signal.default_int_handler);"
-    "import xyjax.storage.folders as f; f._CHECKPOINT_SECONDS = 0; import xyjax.__main__"
+    "import xyjax.storage.checkpoints as c; c._SECONDS = 0; import xyjax.__main__"
 )
 # The largest error of each observable in a comparison with the tables.
 TABLE_PRECISION = {
@@ -46,6 +47,18 @@ def assert_covers(estimates, truth):
     assert len(pulls) >= 200
     assert abs(np.mean(np.abs(pulls) < 1) - 0.683) < 3.5 * np.sqrt(0.683 * 0.317 / len(pulls))
     assert abs(pulls.std() - 1) < 3.5 / np.sqrt(2 * len(pulls))
+
+
+def stop_at_first_checkpoint(monkeypatch):
+    """Makes a job save after its first chunk, and then raise KeyboardInterrupt."""
+    write = checkpoints._write
+
+    def write_and_stop(*arguments):
+        write(*arguments)
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(checkpoints, "_SECONDS", 0.0)
+    monkeypatch.setattr(checkpoints, "_write", write_and_stop)
 
 
 def perturbed(params, scale, seed=0):

@@ -1,4 +1,6 @@
 import ast
+import importlib
+import re
 import subprocess
 import sys
 from pathlib import Path
@@ -14,23 +16,14 @@ from jax.extend.random import threefry_2x32
 from scipy import stats
 
 import xyjax
+from docs import api
 from xyjax import circle, noise
 from xyjax.lattice import Lattice
 
 LAYERS = (
-    *(
-        "errors",
-        "memory",
-        "fusion",
-        "circle",
-        "noise",
-        "lattice",
-        "devices",
-        "models",
-        "analysis",
-        "mcmc",
-    ),
-    *("flows", "nonequilibrium", "training", "storage", "report", "jobs", "cli"),
+    *("errors", "digests", "memory", "fusion", "circle", "noise", "devices", "frozen", "lattice"),
+    *("spaces", "terms", "models", "observables", "analysis", "mcmc", "flows", "nonequilibrium"),
+    *("training", "storage", "report", "jobs", "cli"),
 )
 
 
@@ -103,3 +96,48 @@ def test_imports_change_no_setting_and_chains_need_no_flow_library():
         "assert all(jax.config.values[name] == value for name, value in before.items())"
     )
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+def sources(*folders):
+    root = Path(xyjax.__file__).parent.parent
+    for path in (path for folder in folders for path in (root / folder).rglob("*.py")):
+        yield path, ast.parse(path.read_text(encoding="utf-8"))
+
+
+def test_experiments_and_examples_use_only_public_names():
+    for path, tree in sources("experiments", "examples"):
+        for node in ast.walk(tree):
+            if isinstance(node, ast.ImportFrom) and node.module.split(".")[0] == "xyjax":
+                package = node.module.removeprefix("xyjax").removeprefix(".")
+                assert not package or package in xyjax.__all__, path
+                public = importlib.import_module(node.module).__all__
+                assert all(alias.name in public for alias in node.names), path
+            if isinstance(node, ast.Attribute) and ast.unparse(node.value) in ("xyjax", "storage"):
+                assert node.attr in {*xyjax.__all__, *xyjax.storage.__all__}, path
+
+
+def test_no_code_asks_a_piece_for_its_class():
+    bases = (xyjax.Model, xyjax.Kernel, xyjax.Sampler, xyjax.Lattice, xyjax.spaces.Space)
+    bases += (xyjax.terms.Term, xyjax.observables.Probe)
+    xyjax.train  # noqa: B018 (this defines the flows)
+
+    def below(kind):
+        return {name for sub in kind.__subclasses__() for name in (sub.__name__, *below(sub))}
+
+    pieces = {name for base in bases for name in below(base)}
+    for path, tree in sources("xyjax"):
+        for node in ast.walk(tree):
+            if isinstance(node, ast.Call) and ast.unparse(node.func) in (
+                "isinstance",
+                "issubclass",
+            ):
+                assert not pieces & set(
+                    re.findall(r"(?<!numbers\.)\b\w+", ast.unparse(node.args[1]))
+                ), path
+
+
+def test_the_api_reference_is_current_and_explains_each_argument():
+    assert (Path(api.__file__).with_name("api.md")).read_text("utf-8") == api.render()
+    for name, item in api.public_items():
+        documented = [argument for argument, _ in api.parse(item)[1]]
+        assert documented == api.arguments(item), name

@@ -10,6 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+__all__ = ["arctan2", "cos_sin", "wrap"]
+
 Vector = tuple[jax.Array, jax.Array]
 
 _SINE = [(-1) ** n / math.factorial(2 * n + 1) for n in range(7)]
@@ -32,13 +34,21 @@ def _into_range(angle: jax.Array) -> jax.Array:
 
 
 def wrap(angle: jax.Array) -> jax.Array:
-    """The same angle in [-π, π)."""
+    """The same angle in [-π, π).
+
+    Args:
+        angle: In radians.
+    """
     return _into_range(angle - 2 * np.pi * jnp.floor(angle / (2 * np.pi) + 0.5))
 
 
 @jax.jit
 def cos_sin(angle: jax.Array) -> Vector:
-    """The unit vector at `angle`."""
+    """The unit vector at an angle, faster than XLA's own cosine and sine.
+
+    Args:
+        angle: In radians.
+    """
     if angle.dtype != jnp.float32:
         return jnp.cos(angle), jnp.sin(angle)
     half = angle / 2 - np.pi * jnp.floor(angle / (2 * np.pi) + 0.5)
@@ -48,7 +58,12 @@ def cos_sin(angle: jax.Array) -> Vector:
 
 @jax.jit
 def arctan2(y: jax.Array, x: jax.Array) -> jax.Array:
-    """The angle in [-π, π) of a vector that is not zero."""
+    """The angle in [-π, π) of a vector that is not zero.
+
+    Args:
+        y: Its second component.
+        x: Its first.
+    """
     if x.dtype != jnp.float32:
         return _into_range(jnp.arctan2(y, x))
     # Halving the angle twice leaves a tangent below 0.42, where the series converges quickly.

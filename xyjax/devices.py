@@ -43,6 +43,10 @@ def on_cpu() -> bool:
     return mesh().devices.flat[0].platform == "cpu"
 
 
+def float_dtype() -> np.dtype:
+    return np.dtype(jax.dtypes.canonicalize_dtype(np.float64))
+
+
 def is_writer() -> bool:
     """Whether this is the one process that writes results."""
     return mesh().devices.flat[0].process_index == jax.process_index()

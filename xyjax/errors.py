@@ -1,5 +1,6 @@
 """The error that means a mistake in a request, as against a fault in xyjax."""
 
+import keyword
 import numbers
 from typing import Any
 
@@ -26,3 +27,11 @@ def whole(argument: str, value: Any, low: int, high: int) -> int:
             f"`{argument}` must be a whole number from {low:,} to {high:,}, not {value}."
         )
     return int(value)  # type: ignore[call-overload]
+
+
+def check_name(argument: str, name: Any) -> str:
+    """A name of a user's, which will be a field of a named tuple and a column of a table."""
+    is_word = isinstance(name, str) and name.isascii() and name.isidentifier()
+    if not is_word or keyword.iskeyword(name) or name.startswith("_"):
+        raise RequestError(f"`{argument}`: {name!r} is not a name of letters, digits and _.")
+    return name

@@ -7,6 +7,7 @@ rounds from which its authors find it Crush-resistant.
 
 import functools
 import math
+from collections.abc import Callable
 
 import jax
 import jax.numpy as jnp
@@ -56,3 +57,10 @@ def uniform_pair(
 def to_normal(uniform: jax.Array) -> jax.Array:
     """Standard normal numbers from uniform ones."""
     return math.sqrt(2) * jax.lax.erf_inv(2 * uniform - 1)
+
+
+def draws(
+    key: jax.Array, shape: tuple[int, ...], dtype: DTypeLike, first: int = 0, stride: int = 1
+) -> Callable[[int], tuple[jax.Array, jax.Array]]:
+    """A function from n to the `uniform_pair` of the stream `first` + n `stride`."""
+    return functools.cache(lambda n: uniform_pair(key, shape, dtype, first + n * stride))

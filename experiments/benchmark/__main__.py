@@ -5,8 +5,8 @@ from pathlib import Path
 from absl import app, flags
 
 from experiments.benchmark import agreement, peers, survey
-from xyjax.report.results import render
-from xyjax.storage import tables
+from xyjax import storage
+from xyjax.report import render
 
 _SECTIONS = {
     section.__name__: section
@@ -29,7 +29,7 @@ def main(_: list[str]) -> None:
     folder.mkdir(parents=True, exist_ok=True)
     for name in _CHOSEN.value:
         rows = list(_SECTIONS[name](_SCALE.value))
-        tables.write_table(
+        storage.write_table(
             folder / f"{name}.csv", {key: [row[key] for row in rows] for key in rows[0]}
         )
         cells = [[v if isinstance(v, str) else f"{v:.3g}" for v in row.values()] for row in rows]

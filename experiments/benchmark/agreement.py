@@ -8,12 +8,11 @@ import numpy as np
 import xyjax
 from experiments.benchmark import timing
 from experiments.benchmark.peers import Row
-from xyjax.storage import trained
 
 
 def _largest_gap(side: int, samples: int) -> Row:
     ensembles = xyjax.xy(side)
-    model = xyjax.load_model(trained.shipped_path(ensembles.model))
+    model = xyjax.shipped_model(ensembles.model)
     couplings = ensembles.couplings_at(np.arange(samples) % len(ensembles))
     fields, drawn = jax.device_get(
         jax.jit(model.sampler.sample)(model.params, jax.random.key(0), couplings)

@@ -9,7 +9,7 @@ from typing import Any
 import xyjax
 from experiments.benchmark import timing, workloads
 from experiments.benchmark.workloads import T_BKT
-from xyjax.flows.cc_csf import CcCsf
+from xyjax.flows import CcCsf
 
 Row = dict[str, Any]
 # The SNF authors' notebook at (6, 6) on 16x8, per million of spinmc's Metropolis updates on the

@@ -10,8 +10,8 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xyjax.flows.base import Flow, Params
-from xyjax.models.spins import SpinCouplings
+from xyjax.flows import Flow, Params
+from xyjax.models import SpinCouplings
 
 
 class Conditioner(nn.Module):

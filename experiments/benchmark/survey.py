@@ -10,8 +10,7 @@ import xyjax
 from experiments.benchmark import timing, workloads
 from experiments.benchmark.peers import Row
 from experiments.benchmark.workloads import T_BKT
-from xyjax import Recipe
-from xyjax.models.ensembles import Ensembles
+from xyjax import Ensembles, Recipe
 
 _CHAINS = flags.DEFINE_integer("chains", 32, "Run at once by each kernel: raise it for a GPU.")
 

@@ -13,8 +13,6 @@ from typing import Any, NamedTuple
 
 import jax
 
-from xyjax import devices
-
 # Does about so many units of work, and gives the amounts done by name, such as `samples`.
 Work = Callable[[int], dict[str, float]]
 
@@ -41,9 +39,12 @@ def _time_here(
     prepare: Callable[..., Work], arguments: tuple, small: int, large: int, cores: int
 ) -> Timing:
     _pin(cores)
+    jax.config.update("jax_num_cpu_devices", cores)
     jax.config.update("jax_enable_compilation_cache", False)
     # CPU time ignores other jobs on the core, but cannot see waiting for a device or a core.
-    clock = time.process_time if cores == 1 and devices.on_cpu() else time.perf_counter
+    clock = (
+        time.process_time if cores == 1 and jax.default_backend() == "cpu" else time.perf_counter
+    )
     work, seconds = prepare(*arguments), []
     for count in (small, small, large):
         started = clock()

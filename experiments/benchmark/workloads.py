@@ -1,5 +1,6 @@
 """The pieces of work that are timed. Each goes through the interface that users call."""
 
+import dataclasses
 import tempfile
 from pathlib import Path
 from typing import Any
@@ -11,14 +12,8 @@ import optax
 
 import xyjax
 from experiments.benchmark.timing import Work
-from xyjax.flows.base import Flow
-from xyjax.jobs import common
-from xyjax.jobs.training import Training
-from xyjax.models.ensembles import Ensembles
-from xyjax.report.results import Result
-from xyjax.storage import user_files
-from xyjax.storage.trained import Trained
-from xyjax.training import loop, losses
+from xyjax import Ensembles, Flow, Result, Training, storage
+from xyjax.training import Batch, forward_kl
 
 T_BKT = 0.8929
 
@@ -55,20 +50,15 @@ def _weighted(result: Result) -> dict[str, float]:
     return {"sites": _sites(result), "samples": samples.sum(), "effective samples": effective}
 
 
-def _untrained(ensembles: Ensembles, recipe: xyjax.Recipe) -> Trained:
-    training = Training(ensembles, recipe)
-    return Trained(
-        training.sampler, training.first_params(), ensembles, np.ones(len(ensembles)), {}
-    )
-
-
 def sampling(
     ensembles: Ensembles, recipe: xyjax.Recipe | None, correction: str | None = None
 ) -> Work:
     """From the shipped model, or one trained by `recipe`: with no steps, for its speed alone."""
     model = None
     if recipe:
-        model = xyjax.train(ensembles, recipe) if recipe.steps else _untrained(ensembles, recipe)
+        model = xyjax.train(ensembles, recipe, validate=bool(recipe.steps))
+        # Sampling would otherwise measure this, and that is no part of its speed.
+        model = dataclasses.replace(model, ess_target=np.nan_to_num(model.ess_target, nan=1))
     return lambda count: _weighted(
         xyjax.sample(ensembles, count, checkpoint=model, correction=correction)
     )
@@ -86,14 +76,14 @@ def annealing(ensembles: Ensembles, options: dict[str, Any]) -> Work:
 
 def training(ensembles: Ensembles, recipe: xyjax.Recipe) -> Work:
     job = Training(ensembles, recipe)
-    run, state = job.trainer(), job.first_state(common.NO_OUTPUT)
+    state = job.first_state()
     sites = job.settings["batch_size"] * ensembles.model.lattice.volume
 
     def work(steps: int) -> dict[str, float]:
-        moved = state
-        for first in range(0, steps, loop.CHUNK_STEPS):
-            count = min(loop.CHUNK_STEPS, steps - first)
-            moved, _ = run(moved, common.key_data(0, "training"), first, count)
+        moved, done = state, 0
+        while done < steps:
+            moved, metrics = job.advance(moved, done, steps - done)
+            done += len(metrics["loss"])
         return {"steps": steps, "sites": steps * sites}
 
     return work
@@ -105,12 +95,12 @@ def bare_flow(kind: type[Flow], task: str) -> Work:
     flow = kind(ensembles.model)
     params = jax.jit(flow.init)(key)
     angles = jax.random.uniform(key, (64, 16, 16), minval=-np.pi, maxval=np.pi)
-    batch = losses.Batch(ensembles.couplings_at(np.arange(64) // 2), angles)
+    batch = Batch(ensembles.couplings_at(np.arange(64) // 2), angles)
 
-    def step(params: Any, state: Any, batch: losses.Batch) -> Any:
+    def step(params: Any, state: Any, batch: Batch) -> Any:
         if task == "sampling":
             return flow.sample_and_log_prob(params, key, batch.couplings)
-        gradient = jax.grad(lambda p: losses.forward_kl(flow, p, key, batch)[0])(params)
+        gradient = jax.grad(lambda p: forward_kl(flow, p, key, batch)[0])(params)
         updates, state = optimizer.update(gradient, state)
         return optax.apply_updates(params, updates), state
 
@@ -141,13 +131,13 @@ def files(operation: str) -> Work:
     def work(repeats: int) -> dict[str, float]:
         for _ in range(repeats):
             if operation.startswith("read"):
-                user_files.read_configurations(path, user_files.Reading())
+                storage.read_configurations(path, storage.Reading())
             elif measured:
                 xyjax.compare(measured, measured)
             else:
                 saved = xyjax.Output(scratch.name, overwrite=True, save_samples=True)
                 xyjax.measure(
-                    ensembles, angles, output=saved if operation == "write" else common.NO_OUTPUT
+                    ensembles, angles, output=saved if operation == "write" else xyjax.Output()
                 )
         return {"sites": repeats * angles.size}
 

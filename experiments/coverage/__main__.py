@@ -13,9 +13,9 @@ from typing import Any
 import numpy as np
 from absl import app, flags
 
+import xyjax
 from experiments.coverage import audit, cases
-from xyjax.cli import runtime
-from xyjax.storage import tables
+from xyjax import storage
 
 _SECTIONS = flags.DEFINE_list("sections", list(cases.SECTIONS), "Which methods.")
 _MATCH = flags.DEFINE_string("match", "", "Only the cases with this in their name.")
@@ -56,14 +56,16 @@ def _audit_section(name: str) -> tuple[list[dict[str, Any]], bool]:
 
 
 def main(_: list[str]) -> int:
-    runtime.prepare()
+    xyjax.prepare()
     folder, verdicts = Path(_OUT.value), []
     folder.mkdir(parents=True, exist_ok=True)
     for name in _SECTIONS.value:
         lines, sound = _audit_section(name)
         verdicts.append(sound)
         if lines:
-            tables.write_table(folder / f"{name}.csv", {k: [v[k] for v in lines] for k in lines[0]})
+            storage.write_table(
+                folder / f"{name}.csv", {k: [v[k] for v in lines] for k in lines[0]}
+            )
     return 0 if all(verdicts) else 1
 
 

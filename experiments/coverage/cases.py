@@ -10,7 +10,7 @@ import numpy as np
 import xyjax
 from experiments import reference
 from experiments.coverage import exact
-from xyjax.models.ensembles import Ensembles
+from xyjax import Ensembles
 
 # For each row, the true values by observable. A pair is a value with an error of its own.
 Truths = Sequence[dict[str, Any]]

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 
 from experiments.thesis import chains, flows, scoring
 from experiments.thesis.workspace import Row, Workspace, launch
-from xyjax.jobs.recipes import Recipe
+from xyjax import Recipe
 from xyjax.report import figures
 
 _SIZE = 8

@@ -7,8 +7,7 @@ import numpy as np
 
 import xyjax
 from experiments.thesis.workspace import Workspace
-from xyjax.models.ensembles import Ensembles
-from xyjax.report.results import Result
+from xyjax import Ensembles, Result
 
 # In T/J. The thesis's temperatures are half of these, as it takes J = 0.5.
 MAIN_RANGE = (0.05, 2.05)
@@ -32,6 +31,12 @@ def side(target: Ensembles) -> int:
     return target.model.lattice.shape[0]
 
 
+def describe(target: Ensembles) -> dict[str, object]:
+    """Names the folder of a run."""
+    lists = {name: values.tolist() for name, values in target.parameters.items()}
+    return {"model": target.model.name, "size": list(target.model.lattice.shape), **lists}
+
+
 def _decorrelated(target: Ensembles, samples: int, seed: int, output: xyjax.Output) -> Result:
     thin = _THIN[side(target)]
     return xyjax.monte_carlo(target, samples, thin=thin, warmup=50 * thin, seed=seed, output=output)
@@ -40,7 +45,7 @@ def _decorrelated(target: Ensembles, samples: int, seed: int, output: xyjax.Outp
 def reference(workspace: Workspace, target: Ensembles) -> Path:
     """The run folder of the ground truth: 10,000 samples at each temperature."""
     samples = 1000 if workspace.quick else 10_000
-    folder = workspace.folder("reference", target.describe(), samples)
+    folder = workspace.folder("reference", describe(target), samples)
     _decorrelated(target, samples, _REFERENCE_SEED, xyjax.Output(folder))
     return folder
 

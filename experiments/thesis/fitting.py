@@ -1,5 +1,6 @@
 """A resumable training loop for the models that are not the library's: baselines and toys."""
 
+import functools
 from collections.abc import Callable
 from pathlib import Path
 from typing import Any
@@ -9,8 +10,8 @@ import numpy as np
 import optax
 
 from experiments.thesis.workspace import timed
-from xyjax.flows.base import Params
-from xyjax.storage import folders, trees
+from xyjax import storage
+from xyjax.flows import Params
 
 # From parameters, a key and the data to a scalar.
 Loss = Callable[[Params, jax.Array, Any], jax.Array]
@@ -43,23 +44,17 @@ def fit(
         params = optax.apply_updates(params, updates)
         return params, moments, optax.incremental_update(params, average, rate)
 
-    checkpoint = folders.Checkpoint(folder / folders.TRAINING_STATE)
-    if saved := checkpoint.load():
-        step = saved[0]["step"]
-        state = trees.restore("state", jax.eval_shape(first_state), saved[1])
-    else:
-        step, state = 0, jax.jit(first_state)()
+    # A finished fit needs no data, and making it is slow.
+    data = functools.cache(lambda: jax.device_put(load_data()))
 
-    def contents() -> tuple[dict[str, int], dict[str, np.ndarray]]:
-        return {"step": step}, trees.flatten("state", state)
-
-    if step < steps:
-        data = jax.device_put(load_data())
+    def advance(state: Any, step: int) -> tuple[Any, int]:
+        given, stop = data(), min(step + _CHUNK_STEPS, steps)
         with timed(folder):
-            while step < steps:
-                for _ in range(min(_CHUNK_STEPS, steps - step)):
-                    state, step = update(state, step, data), step + 1
-                if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state[0])):
-                    raise ValueError(f"Training diverged by step {step}: lower its learning_rate.")
-                checkpoint.save(contents, force=step == steps)
-    return state[2]
+            for number in range(step, stop):
+                state = update(state, number, given)
+            if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(state[0])):
+                raise ValueError(f"Training diverged by step {stop}: lower its learning_rate.")
+        return state, stop
+
+    path = folder / "training_state.npz"
+    return storage.run_resumably(path, steps, jax.jit(first_state), advance, keep_last=True)[2]

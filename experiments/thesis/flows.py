@@ -3,7 +3,6 @@
 import dataclasses
 import math
 import sys
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -12,13 +11,7 @@ import xyjax
 from experiments.thesis import chains
 from experiments.thesis.scoring import Method
 from experiments.thesis.workspace import Workspace, cpu_seconds, timed
-from xyjax.jobs import recipes, sampling
-from xyjax.jobs.recipes import Recipe
-from xyjax.jobs.training import Training
-from xyjax.models.ensembles import Ensembles
-from xyjax.report.results import Result
-from xyjax.storage import folders
-from xyjax.storage.trained import Trained, architecture, save_model
+from xyjax import Ensembles, Recipe, Result
 
 THESIS_STEPS = {"forward_kl": 6000, "reverse_kl": 15_000}
 THESIS_ALPHA = {8: 0.53, 16: 0.55}
@@ -54,17 +47,6 @@ def thesis_recipe(loss: str, size: int = 8) -> Recipe:
     return dataclasses.replace(recipe, alpha=THESIS_ALPHA[size], regularizer=THESIS_REGULARIZER)
 
 
-def _optimize(training: Training, folder: Path) -> None:
-    """`xyjax.train` without its closing check of the weights, which raw samples do not use."""
-    output, target = xyjax.Output(folder, progress=sys.stderr.isatty()), training.ensembles
-    with output.claim(training.settings):
-        with timed(folder):
-            params, _ = training.optimize(output)
-        ess_target = np.zeros(len(target))
-        trained = Trained(training.sampler, params, target, ess_target, training.settings)
-        save_model(trained, folder / folders.MODEL)
-
-
 def train(
     workspace: Workspace,
     name: str,
@@ -79,16 +61,20 @@ def train(
     Forward KL learns from a fixed `data_set`, as in the thesis, or else from live chains.
     """
     recipe = workspace.settings(name, recipe, **_QUICK)
-    flow = recipes.make_sampler(recipe, target.model, None)
-    options = recipes.complete(recipe, flow) | architecture(flow)
+    options = dataclasses.asdict(recipe)
     samples = (256 if workspace.quick else _THESIS_SAMPLES) * data_set
     checkpoint = start.folder if start else None
     folder = workspace.folder(
-        "cc_csf", target.describe(), options, samples, checkpoint and checkpoint.name
+        "cc_csf", chains.describe(target), options, samples, checkpoint and checkpoint.name
     )
-    if not (folder / folders.MODEL).exists():
+    if not (folder / "model.npz").exists():
         data = chains.training_data(target, samples) if data_set else None
-        _optimize(Training(target, recipe, data, checkpoint), folder)
+        output = xyjax.Output(folder, progress=sys.stderr.isatty())
+        with timed(folder):
+            # Raw samples do not use the weights, so those are not validated.
+            xyjax.train(
+                target, recipe, data=data, checkpoint=checkpoint, validate=False, output=output
+            )
     trained = xyjax.load_model(folder)
 
     def draw(target: Ensembles, samples: int) -> Result:
@@ -109,7 +95,7 @@ def multiscale(workspace: Workspace, target: Ensembles, correction: str) -> Meth
     def draw(target: Ensembles, samples: int) -> Result:
         return xyjax.sample(target, samples, correction=correction)
 
-    digest = sampling.open_checkpoint(None, target).digest
+    digest = xyjax.shipped_model(target.model).digest
     return Method(draw, workspace.folder("multiscale", digest, correction), {"model": digest})
 
 

@@ -5,8 +5,7 @@ import functools
 import xyjax
 from experiments.thesis import chains, plots, scoring
 from experiments.thesis.workspace import Workspace, launch, rows_of
-from xyjax.models.ensembles import Ensembles
-from xyjax.report.results import Result
+from xyjax import Ensembles, Result
 
 # In single-site steps (§6.2.1).
 _BURN_IN, _BETWEEN_SAMPLES = 200_000, 400

@@ -7,9 +7,9 @@ from matplotlib.axes import Axes
 
 from experiments.thesis.scoring import OBSERVABLES, Score, truth
 from experiments.thesis.workspace import Workspace
-from xyjax.models.ensembles import Ensembles
+from xyjax import Ensembles
 from xyjax.report import figures
-from xyjax.storage.tables import Table
+from xyjax.storage import Table
 
 _PANELS = (*OBSERVABLES, "magnetization_variance")
 TRUTH = "Monte Carlo"

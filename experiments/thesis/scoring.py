@@ -10,13 +10,9 @@ import numpy as np
 import xyjax
 from experiments.thesis import chains
 from experiments.thesis.workspace import Row, Workspace, rows_of
-from xyjax.analysis import comparison
-from xyjax.jobs.comparing import Comparison
-from xyjax.models.ensembles import Ensembles
-from xyjax.report.results import Result
-from xyjax.storage import folders, tables
-from xyjax.storage.samples import read_samples
-from xyjax.storage.tables import Table
+from xyjax import Comparison, Ensembles, Result, storage
+from xyjax.analysis import weighted
+from xyjax.storage import Table, read_samples
 
 OBSERVABLES = ("energy", "magnetization", "vortex_density")
 DISTANCES = tuple(f"{metric}_{name}" for metric in ("emd", "overlap") for name in OBSERVABLES)
@@ -56,7 +52,7 @@ def moments(kept: Mapping[str, np.ndarray], reweighted: bool) -> Table:
     columns = {}
     for name in OBSERVABLES:
         rows = [
-            comparison.weighted(values, log_weights if reweighted else None)
+            weighted(values, log_weights if reweighted else None)
             for values, log_weights in zip(kept[name], kept["log_weights"], strict=True)
         ]
         columns[name] = np.array([row.mean for row in rows])
@@ -80,13 +76,13 @@ def score(
         reweighted = result.settings.get("correction") == "reweight"
         curves = xyjax.compare(result, reference).table | moments(result.samples, reweighted)
         del curves["problem"]  # A refused row is empty, and `temperatures` counts the others.
-        tables.write_table(path, curves | {k: np.full(len(target), v) for k, v in counts.items()})
-    return Score(name, chains.side(target), method.facts, tables.read_table(path))
+        storage.write_table(path, curves | {k: np.full(len(target), v) for k, v in counts.items()})
+    return Score(name, chains.side(target), method.facts, storage.read_table(path))
 
 
 def truth(workspace: Workspace, target: Ensembles) -> Table:
     """The reference's moments, as `moments` gives a method's."""
-    path = chains.reference(workspace, target) / folders.SAMPLES
+    path = chains.reference(workspace, target) / "samples.h5"
     kept = read_samples(path, (*OBSERVABLES, "log_weights"))
     return {"temperature": target.axis} | moments(kept, reweighted=False)
 

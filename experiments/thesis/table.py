@@ -7,9 +7,8 @@ from experiments.thesis.baselines import base, implicit_gan
 from experiments.thesis.baselines.hg_vae import HgVae
 from experiments.thesis.scoring import Method, Score
 from experiments.thesis.workspace import Workspace, launch
-from xyjax.jobs.recipes import Recipe
-from xyjax.models.ensembles import Ensembles
-from xyjax.report.results import render
+from xyjax import Ensembles, Recipe
+from xyjax.report import render
 
 _FIGURES = {"forward_kl": "6.1", "reverse_kl": "6.2"}
 _CORRECTIONS = {"raw": "none", "reweighted": "reweight", "metropolis": "metropolis"}

@@ -7,8 +7,7 @@ import jax
 import jax.numpy as jnp
 
 from xyjax import circle
-from xyjax.flows import spline
-from xyjax.flows.base import Params
+from xyjax.flows import Params, spline
 
 
 @dataclasses.dataclass(frozen=True)

@@ -13,9 +13,9 @@ from scipy import special
 from experiments.thesis import fitting
 from experiments.thesis.toy_flow import ToyFlow
 from experiments.thesis.workspace import Workspace, launch
-from xyjax.flows.base import Params
+from xyjax.flows import Params
 from xyjax.report import figures
-from xyjax.training.loop import make_optimizer
+from xyjax.training import make_optimizer
 
 # The thesis shows its mixture but does not list it.
 _SHARES = np.array([0.3, 0.2, 0.35, 0.15])

@@ -13,9 +13,9 @@ from typing import Any, TypeVar
 import numpy as np
 from absl import app, flags
 
-from xyjax.cli import runtime
-from xyjax.report.results import render
-from xyjax.storage import atomic, tables
+import xyjax
+from xyjax import storage
+from xyjax.report import render
 
 _QUICK = flags.DEFINE_bool("quick", False, "Tiny runs, which only show that everything works.")
 _RUNS = flags.DEFINE_string("runs", "runs/thesis", "Where chains and models are kept.")
@@ -67,7 +67,7 @@ class Workspace:
         """Writes `rows` as a result file, and prints the columns in `shown`."""
         names = dict.fromkeys(column for row in rows for column in row)
         table = {column: [_text(row.get(column, "")) for row in rows] for column in names}
-        tables.write_table(self.result(name), table)
+        storage.write_table(self.result(name), table)
         if shown:
             print(render(shown, list(zip(*(table[column] for column in shown), strict=True))))
 
@@ -86,7 +86,7 @@ def _text(value: Any) -> str:
     return str(value)
 
 
-def rows_of(table: tables.Table, **labels: Any) -> list[Row]:
+def rows_of(table: storage.Table, **labels: Any) -> list[Row]:
     """The rows of `table`, each led by `labels`."""
     return [
         labels | dict(zip(table, row, strict=True)) for row in zip(*table.values(), strict=True)
@@ -106,7 +106,7 @@ def timed(folder: Path) -> Iterator[None]:
     try:
         yield
     finally:
-        atomic.write_text(folder / "cpu_seconds.txt", f"{before + time.process_time()}\n")
+        storage.write_text(folder / "cpu_seconds.txt", f"{before + time.process_time()}\n")
 
 
 def from_flags() -> Workspace:
@@ -121,7 +121,7 @@ def launch(run: Callable[[Workspace], None]) -> None:
     def main(arguments: list[str]) -> None:
         if arguments[1:]:
             raise app.UsageError(f"Unexpected argument: {arguments[1]}")
-        runtime.prepare()
+        xyjax.prepare()
         try:
             run(from_flags())
         except ValueError as error:

@@ -35,7 +35,7 @@ def test_the_main_job_and_what_follows_from_it(command):
     assert {p.name for p in Path("r/mcmc").glob("[!.]*")} == names
     assert matplotlib.image.imread("r/report.png").std() > 0.05
     config = json.loads(Path("r/config.json").read_text())
-    assert config["format_version"] == 1 and config["settings"]["steps"] == 150
+    assert config["format_version"] == 2 and config["settings"]["steps"] == 150
     log_z, energies = np.array([reference.XY_EXACT[4, t] for t in (reference.T_BKT, 1.5)]).T
     flow = xyjax.load_result("r")
     assert_agrees(flow["log_z"], log_z, precision=0.01)
@@ -69,7 +69,7 @@ def test_the_main_job_and_what_follows_from_it(command):
         ("sample --checkpoint=r --model=phi4", "is for --model=xy"),
         ("sample --checkpoint=r --out=r --overwrite", "holds this job's input"),
         ("measure s", "--save_samples"),
-        ("compare r s", "share no temperature"),
+        ("compare r s", "share no value of --temperatures"),
     ]:
         status, _, message = command(line)
         assert status == 2 and words in message

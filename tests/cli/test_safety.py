@@ -9,11 +9,11 @@ import numpy as np
 import pytest
 
 import xyjax
+from tests.checks import stop_at_first_checkpoint
 from xyjax.cli import main
-from xyjax.jobs import collecting
 from xyjax.jobs.chains import ChainStream
+from xyjax.jobs.streams import Stream
 from xyjax.report import progress
-from xyjax.storage import folders
 
 LINE = "mcmc --size=4 --temperatures=0.9,1.5 --out=d"
 
@@ -62,18 +62,13 @@ def test_the_library_spares_the_checkpoint_that_it_reads(tmp_path):
 @pytest.fixture
 def interrupted(command, monkeypatch):
     """Runs a line as far as its first checkpoint."""
-    save = folders.Checkpoint.save
-
-    def save_and_stop(self, contents, force):
-        save(self, contents, force=True)
-        raise KeyboardInterrupt
 
     def run(line):
         with monkeypatch.context() as patch:
-            patch.setattr(folders.Checkpoint, "save", save_and_stop)
+            stop_at_first_checkpoint(patch)
             assert command(line)[0] == main.INTERRUPTED
 
-    monkeypatch.setattr(collecting, "chunk_samples", lambda _: 256)
+    monkeypatch.setattr(Stream, "chunk_samples", lambda _: 256)
     return run
 
 
@@ -125,7 +120,7 @@ def test_output_survives_a_windows_code_page(line, tmp_path):
 
 
 def test_a_long_run_says_what_it_chose_even_unasked(caplog, monkeypatch):
-    monkeypatch.setattr(collecting, "chunk_samples", lambda _: 256)
+    monkeypatch.setattr(Stream, "chunk_samples", lambda _: 256)
     monkeypatch.setattr(progress._LOG, "propagate", True)
     xyjax.monte_carlo(xyjax.xy(4, 0.9))
     assert not caplog.text

@@ -27,6 +27,7 @@ def test_the_fit_finds_a_transition_wherever_it_lies(critical):
     assert chi_squared < 3
 
 
+@pytest.mark.slow
 def test_transition_lies_near_the_known_one_even_on_small_lattices(tmp_path):
     run(
         "transition",
@@ -41,6 +42,7 @@ def test_transition_lies_near_the_known_one_even_on_small_lattices(tmp_path):
     assert found["chi_squared_per_dof"] < 3 and (tmp_path / "transition.png").exists()
 
 
+@pytest.mark.slow
 def test_talk_finds_that_layers_improve_on_updates_alone(tmp_path):
     run("talk", "--quick", "--steps=100", f"--work={tmp_path}", f"--out={tmp_path}")
     table = tables.read_table(tmp_path / "studies.csv")

@@ -71,6 +71,7 @@ def test_an_error_allows_for_vortices_that_were_not_seen():
 
 
 @pytest.mark.parametrize("resample", [False, True])
+@pytest.mark.slow
 def test_annealing_finds_a_soft_mode_or_refuses(resample):
     _, ensembles, (truth,) = cases.free_field((4, 4), 0.249)
     result = xyjax.anneal(ensembles, 1024, resample=resample, seed=12)

@@ -10,19 +10,24 @@ from absl.testing import flagsaver
 
 from experiments.thesis import (
     ablations,
+    chains,
     fitting,
     flows,
     holdout,
     monte_carlo,
     published,
+    scoring,
     table,
     toys,
     transfer,
     workspace,
 )
+from experiments.thesis.baselines import base, implicit_gan
+from experiments.thesis.baselines.hg_vae import HgVae
 from experiments.thesis.toy_flow import ToyFlow
 from experiments.thesis.workspace import Workspace, rows_of
-from xyjax.storage import folders, tables
+from tests.checks import stop_at_first_checkpoint
+from xyjax.storage import tables
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -87,7 +92,8 @@ def test_table_ranks_the_methods_and_resumes(quick, monkeypatch):
     for name in ("hg_vae", "implicit_gan", "forward_kl", "reverse_kl"):
         assert rows[name]["shorter"] == 1
         assert rows[name]["training_seconds"] > 0
-        assert rows[name]["emd_energy"] > 3 * rows["multiscale_raw"]["emd_energy"]
+    # Uniform angles, which an untrained flow gives, score 1.25.
+    assert rows["forward_kl"]["emd_energy"] < 0.35 and rows["reverse_kl"]["emd_energy"] < 0.6
     for name in ("exact", "multiscale_raw", "multiscale_reweighted", "multiscale_metropolis"):
         assert rows[name]["overlap_energy"] > 85
     assert is_png(quick.result("table_forward_kl.png"))
@@ -96,6 +102,21 @@ def test_table_ranks_the_methods_and_resumes(quick, monkeypatch):
     monkeypatch.setattr(table, "_draw", lambda *_: None)
     table.run(quick)
     assert quick.result("table.csv").read_text() == first  # Down to the timings.
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    ("baseline", "metric", "untrained"),
+    [(HgVae(), "emd_magnetization", 0.31), (implicit_gan.for_size(8), "emd_energy", 1.15)],
+    ids=["hg_vae", "implicit_gan"],
+)
+def test_the_baselines_learn(quick, baseline, metric, untrained):
+    space, target = (
+        dataclasses.replace(quick, changes=("*:steps=400,batch_size=16",)),
+        chains.ensembles(quick, 8),
+    )
+    method = base.train(space, "longer", target, baseline)
+    assert scoring.score(space, "longer", method, target).summary()[metric] < 0.85 * untrained
 
 
 def test_normalizing_the_magnetization_helps(quick):
@@ -111,7 +132,9 @@ def test_transfer_starts_from_the_small_lattice(quick):
     assert {row["size"] for row in rows.values()} == {8}
     assert rows["fine_tuned"]["start_seconds"] == rows["transferred"]["training_seconds"]
     assert rows["exact"]["emd_energy"] < rows["fine_tuned"]["emd_energy"]
-    assert rows["fine_tuned"]["emd_energy"] < rows["implicit_gan"]["emd_energy"]
+    # Uniform angles score 1.25 and 0.5. The magnetization is what depends on the lattice's size.
+    assert rows["transferred"]["emd_energy"] < 0.35 and rows["fine_tuned"]["emd_energy"] < 0.35
+    assert rows["fine_tuned"]["emd_magnetization"] < rows["transferred"]["emd_magnetization"] < 0.2
 
 
 def test_holdout_never_sees_the_critical_region(quick, monkeypatch):
@@ -139,13 +162,8 @@ def test_fitting_resumes_to_the_same_parameters(tmp_path, monkeypatch):
 
         return fitting.fit(tmp_path / name, jax.random.normal, loss, optax.adam(0.2), 100)
 
-    whole, save = fit("whole"), folders.Checkpoint.save
-
-    def save_and_stop(self, contents, force):
-        save(self, contents, force=True)
-        raise KeyboardInterrupt
-
-    monkeypatch.setattr(folders.Checkpoint, "save", save_and_stop)
+    whole = fit("whole")
+    stop_at_first_checkpoint(monkeypatch)
     for _ in range(5):  # Each attempt gets through a fifth of the steps.
         with pytest.raises(KeyboardInterrupt):
             fit("parts")

@@ -8,10 +8,11 @@ import optax
 import pytest
 from scipy.stats import qmc
 
+import xyjax
 from xyjax.flows import spline
 from xyjax.flows.cc_csf import CcCsf
 from xyjax.lattice import Lattice
-from xyjax.models.spins import XY, SpinCouplings
+from xyjax.models import SpinCouplings
 
 KEY = jax.random.key(0)
 # Compiling is most of these tests' time, and checks of the mathematics need no fast code.
@@ -22,7 +23,7 @@ log_prob = jax.jit(CcCsf.log_prob, static_argnums=0)
 
 
 def small_flow(shape=(4, 6), blocks=2):
-    return CcCsf(XY(Lattice(shape)), blocks=blocks, width=6, bins=3)
+    return CcCsf(xyjax.xy(shape).model, blocks=blocks, width=6, bins=3)
 
 
 @functools.cache

@@ -7,13 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import xyjax
 from xyjax.flows.cc_csf import CcCsf
 from xyjax.flows.distribution import FlowDistribution
-from xyjax.lattice import Lattice
-from xyjax.models.spins import XY, SpinCouplings
+from xyjax.models import SpinCouplings
 
 KEY = jax.random.key(0)
-FLOW = CcCsf(XY(Lattice((2, 4))), blocks=1, width=4, bins=2)
+FLOW = CcCsf(xyjax.xy((2, 4)).model, blocks=1, width=4, bins=2)
 
 
 @pytest.fixture(scope="module")

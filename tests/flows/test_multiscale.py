@@ -14,7 +14,6 @@ from xyjax.flows.multiscale import Multiscale
 from xyjax.jobs.validation import measure_ess_target
 from xyjax.lattice import Lattice
 from xyjax.models.spins import SpinCouplings
-from xyjax.storage import trained
 
 KEY = jax.random.key(0)
 
@@ -112,6 +111,7 @@ def test_error_bars_cover_the_exact_values(small, correction):
         assert_covers([result[name] for result in results], truth)
 
 
+@pytest.mark.slow
 def test_reverse_kl_alone_learns_a_ring():
     ensembles = xyjax.xy(32, [0.3, 0.9, 2.0], dimensions=1)
     model = xyjax.train(ensembles, xyjax.Recipe(loss="reverse_kl", steps=400, width=16, depth=2))
@@ -144,11 +144,12 @@ def test_shipped_model_gives_the_integrated_log_z_at_any_coupling():
 
 @pytest.mark.parametrize(("side", "floor"), [(8, 0.95), (16, 0.85), (32, 0.5), (64, 0.1)])
 def test_shipped_models_record_their_quality_over_the_whole_range(side, floor):
-    model = xyjax.load_model(trained.shipped_path(xyjax.xy(side).model))
+    model = xyjax.shipped_model(xyjax.xy(side).model)
     assert (model.ensembles.axis.min(), model.ensembles.axis.max()) == (0.05, 2.05)
     assert model.ess_target.min() >= floor
 
 
+@pytest.mark.slow
 def test_the_largest_shipped_model_matches_the_independent_table():
     result = xyjax.sample(xyjax.xy(64, reference.T_BKT), 3000)
     assert_matches_table(result, 64)
@@ -156,8 +157,7 @@ def test_the_largest_shipped_model_matches_the_independent_table():
 
 
 def test_a_shipped_model_holds_on_fresh_chains_and_starts_a_larger_lattice():
-    path = trained.shipped_path(xyjax.xy(16).model)
-    model = xyjax.load_model(path)
+    model = xyjax.shipped_model(xyjax.xy(16).model)
     fresh = measure_ess_target(
         model.sampler, model.params, xyjax.xy(16, [0.07, 1.03]), 4096, seed=1
     )

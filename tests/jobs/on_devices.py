@@ -9,8 +9,6 @@ import numpy as np
 import xyjax
 from xyjax import devices
 from xyjax.cli import runtime
-from xyjax.jobs.common import NO_OUTPUT
-from xyjax.jobs.training import Training
 
 runtime.join_hosts()
 ensembles = xyjax.xy(4, [0.9, 1.2, 1.5])
@@ -20,10 +18,18 @@ chains = xyjax.monte_carlo(
 )
 annealed = xyjax.anneal(ensembles, 700, updates=30)
 recipe = xyjax.Recipe(flow="snf", blocks=1, updates=1, steps=3, batch_size=320, optimizer="adam")
-params, curve = Training(ensembles, recipe).optimize(NO_OUTPUT)
+params, curve = xyjax.Training(ensembles, recipe).optimize(xyjax.Output())
+# SOAP's matrices are shared among the devices, and so are the blocks of a flow's samples.
+scalar = xyjax.phi4(4, [0.1, 0.2])
+recipe = xyjax.Recipe(steps=25, batch_size=320, blocks=1, width=4)
+trained = xyjax.train(scalar, recipe, validate=False)
+untrained = xyjax.train(scalar, xyjax.Recipe(steps=0, blocks=1, width=4), validate=False)
+drawn = xyjax.sample(scalar, 700, checkpoint=untrained, correction="none")
 found = {
     "chains": chains["energy"].value,
     "annealed": annealed["log_z"].value,
+    "drawn": drawn.samples["log_weights"].ravel(),
+    "soap": xyjax.sample(scalar, 700, checkpoint=trained, correction="none")["ess"],
     "loss": curve["loss"],
     "params": params["output"].ravel(),
 }

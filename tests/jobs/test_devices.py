@@ -43,6 +43,12 @@ def report(process):
     return count, {name: np.array(values) for name, values in found.items()}
 
 
+def assert_same(found, alone):
+    # SOAP's eigenvectors magnify the rounding of a sum over devices.
+    np.testing.assert_allclose(found.pop("soap"), alone["soap"], atol=2e-3)
+    chex.assert_trees_all_close(found, {n: alone[n] for n in found}, rtol=1e-6, atol=1e-5)
+
+
 def free_address():
     with socket.socket() as listener:
         listener.bind(("127.0.0.1", 0))
@@ -60,7 +66,7 @@ def alone(tmp_path_factory):
 def test_devices_give_the_same_samples_and_gradients(alone, count, tmp_path):
     used, found = report(start(count, SCRIPT, tmp_path))
     assert used == count
-    chex.assert_trees_all_close(found, alone, rtol=1e-6, atol=1e-5)
+    assert_same(found, alone)
 
 
 def srun(*lines):
@@ -98,7 +104,7 @@ def test_two_slurm_tasks_give_the_same_and_one_writes(alone, tmp_path):
     used, found = report(first)
     finish(second)
     assert used == 2 and [path.name for path in tmp_path.iterdir()] == ["0"]
-    chex.assert_trees_all_close(found, alone, rtol=1e-6, atol=1e-5)
+    assert_same(found, alone)
 
 
 def test_a_dead_process_ends_the_job_which_then_resumes(tmp_path):
@@ -182,3 +188,25 @@ def test_a_run_keeps_the_defaults_of_the_devices_on_which_it_began(tmp_path):
         output = xyjax.Output(tmp_path, overwrite)
         result = xyjax.monte_carlo(xyjax.xy(4, 0.9), 20_000, output=output)
         assert result.settings["chains"] in range(chains, chains + 32)
+
+
+def test_chains_and_flows_run_under_pmap_on_several_devices():
+    code = """
+import jax, numpy as np, xyjax
+from xyjax import mcmc
+ensembles = xyjax.xy(8, 0.9)
+model, couplings = ensembles.model, ensembles.couplings_at(np.zeros(32, int))
+flow = xyjax.shipped_model(model)
+def work(key):
+    fields, log_weights = flow.sampler.sample(flow.params, key, couplings)
+    state = mcmc.init_state(model, fields)
+    _, series = mcmc.run_chain(mcmc.Overrelaxation(model), key, state, couplings, 3)
+    return log_weights, series["excitation"]
+keys = jax.random.split(jax.random.key(0), jax.device_count())
+together = jax.pmap(work)(keys)
+assert len(together[0].sharding.device_set) == 3 and np.ptp(together[1], axis=0).min() > 0
+for device, alone in enumerate(map(jax.jit(work), keys)):
+    for one, other in zip(alone, together):
+        np.testing.assert_allclose(one, np.asarray(other)[device], atol=1e-3)
+"""
+    finish(start(3, "-c", code))

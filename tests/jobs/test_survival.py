@@ -13,8 +13,8 @@ import pytest
 
 import xyjax
 from tests.checks import EAGER_XYJAX
-from xyjax.jobs import collecting
-from xyjax.storage import folders
+from xyjax.jobs.streams import Stream
+from xyjax.storage import checkpoints, folders
 from xyjax.training import loop
 
 ENSEMBLES = xyjax.xy(4, [0.9, 1.5])
@@ -35,9 +35,9 @@ def assert_same_run(first, second):
 @pytest.fixture
 def interruptions(monkeypatch):
     """Checkpoints after every small chunk, and fails before every second one reaches the disk."""
-    monkeypatch.setattr(folders, "_CHECKPOINT_SECONDS", 0.0)
-    monkeypatch.setattr(folders, "_CHECKPOINT_SHARE", np.inf)
-    monkeypatch.setattr(collecting, "chunk_samples", lambda _: 256)
+    monkeypatch.setattr(checkpoints, "_SECONDS", 0.0)
+    monkeypatch.setattr(checkpoints, "_SHARE", np.inf)
+    monkeypatch.setattr(Stream, "chunk_samples", lambda _: 256)
 
     def until_done(job):
         calls, replace = [], Path.replace

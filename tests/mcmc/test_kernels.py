@@ -9,7 +9,7 @@ import xyjax
 from experiments import reference
 from experiments.coverage import exact
 from tests.checks import assert_agrees, assert_covers, assert_matches_table
-from xyjax.mcmc import algorithms, chain, kernel
+from xyjax.mcmc import algorithms, chain, kernel, mix
 from xyjax.mcmc.overrelaxation import Overrelaxation
 from xyjax.models.spins import SpinCouplings
 
@@ -89,15 +89,14 @@ def test_overrelaxation_moves_spins_at_constant_energy():
     assert jnp.abs(after - before).mean() > 0.5
 
 
-def test_only_warm_up_tunes_the_width():
+def test_only_warm_up_tunes_the_step():
     model, couplings = xyjax.xy(8).model, SpinCouplings(jnp.array([20.0, 1.0]))
     update, key = algorithms.make_kernel(model, "metropolis"), jax.random.key(0)
     start = kernel.init_state(model, model.ground_state(key, couplings))
-    chex.assert_trees_all_equal(
-        chain.advance(update, key, start, couplings, 0, 5).width, start.width
-    )
+    start = start._replace(own={"step_size": jnp.ones(2)})
+    chex.assert_trees_all_equal(chain.advance(update, key, start, couplings, 0, 5).own, start.own)
     tuned = chain.advance(update, key, start, couplings, 0, 200, tuning=True)
-    _, info = kernel.repeat(update, jax.random.split(key, 100), tuned, couplings)
+    _, info = mix.repeat(update, jax.random.split(key, 100), tuned, couplings)
     np.testing.assert_allclose(info.acceptance, 0.45, atol=0.06)
 
 

@@ -5,8 +5,7 @@ import numpy as np
 import pytest
 
 import xyjax
-from xyjax.lattice import Lattice
-from xyjax.models.spins import XY, SpinCouplings
+from xyjax.models import SpinCouplings
 
 SHAPES = [(7,), (2, 2), (6, 3), (4, 3, 2)]
 
@@ -84,7 +83,7 @@ def test_a_users_xy_bond_measures_as_the_xy_model():
 def test_small_angles_keep_their_energy_in_float32():
     x = np.random.default_rng(3).normal(2.0, 1e-3, (3, 16, 16)).astype(np.float32)
     expected = total(sum(2 * np.sin(d / 2) ** 2 for d in differences(x.astype(float))))
-    action = XY(Lattice((16, 16))).action(x, SpinCouplings(1.0))
+    action = xyjax.xy((16, 16)).model.action(x, SpinCouplings(1.0))
     np.testing.assert_allclose(action, expected, rtol=1e-3)
 
 

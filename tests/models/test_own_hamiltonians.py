@@ -8,7 +8,7 @@ import xyjax
 from experiments.coverage import cases, exact
 from tests.checks import assert_agrees
 from xyjax.errors import RequestError
-from xyjax.models.periodic import PeriodicEnergy
+from xyjax.terms.periodic import PeriodicEnergy
 
 
 def ring(bond, temperature=0.8, **options):
@@ -73,9 +73,13 @@ def test_a_large_constant_hides_no_small_term():
     ],
 )
 def test_an_energy_keeps_its_values_and_knows_its_smoothness(energy, is_series, smoothness):
-    frozen, angles = PeriodicEnergy("bond", energy), jnp.linspace(-7, 7, 1001)
+    frozen, angles = PeriodicEnergy("bond", energy), np.linspace(-7, 7, 1001)
     assert (frozen.is_series, frozen.smoothness) == (is_series, smoothness)
-    chex.assert_trees_all_close(frozen(angles) + frozen.lowest, energy(angles), atol=5e-6)
+    with jax.enable_x64():
+        truth = np.asarray(energy(angles)) - frozen.lowest
+        chex.assert_trees_all_close(frozen(jnp.asarray(angles)), truth, atol=1e-7)
+    # In float32 a high power magnifies the last bit of a cosine, so judge the bulk of the angles.
+    assert np.quantile(np.abs(frozen(jnp.asarray(angles)) - truth), 0.8) < 5e-6
 
 
 @pytest.mark.parametrize(("bond", "precision"), [("chiral", 0.001), ("kink", 0.05)])
@@ -94,6 +98,7 @@ def test_a_step_has_no_helicity_and_its_flat_energy_has_an_error():
     assert_agrees(result["specific_heat"], truth["specific_heat"], precision=0.02)
 
 
+@pytest.mark.slow
 def test_a_metastable_phase_is_refused_and_the_rows_beside_it_are_not():
     def narrow(d):
         return 2 * (1 - jnp.cos(d / 2) ** 100)

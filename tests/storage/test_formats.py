@@ -104,8 +104,8 @@ def test_a_users_hamiltonian_keeps_its_model_and_its_unfinished_chains(stored):
 
 def test_newer_files_are_refused(stored):
     with h5py.File("run/samples.h5", "r+") as file:
-        file.attrs["format_version"] = 2
-    assert "samples.h5 has format version 2" in stored("measure run")[2]
-    Path("run/config.json").write_text(json.dumps({"format_version": 2}))
-    with pytest.raises(ValueError, match=r"config.json has format version 2"):
+        file.attrs["format_version"] = 3
+    assert "samples.h5 has format version 3" in stored("measure run")[2]
+    Path("run/config.json").write_text(json.dumps({"format_version": 3}))
+    with pytest.raises(ValueError, match=r"config.json has format version 3"):
         xyjax.load_result("run")

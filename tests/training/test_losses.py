@@ -35,7 +35,7 @@ def test_losses_follow_the_thesis():
     @jax.jit
     def both(params, batch):
         return (
-            losses.reverse_kl(flow, params, KEY, batch, alpha=0.3, regularizer=0.05)[0],
+            losses.tempered_reverse_kl(flow, params, KEY, batch, alpha=0.3, regularizer=0.05)[0],
             losses.forward_kl(flow, params, KEY, batch)[0],
             losses.forward_kl(flow, params, KEY, batch, magnetization_normalization=True)[0],
             -flow.log_prob(params, losses.normalize_magnetization(angles), couplings).mean(),
@@ -71,7 +71,7 @@ def gradients(loss, s):
     return np.asarray(jax.jit(jax.vmap(gradient))(jax.random.split(KEY, 2000)))
 
 
-@pytest.mark.parametrize("loss", [losses.reverse_kl, losses.reverse_kl_by_score])
+@pytest.mark.parametrize("loss", [losses.mean_work, losses.reverse_kl_by_score])
 def test_reverse_gradients_are_those_of_the_divergence(loss):
     found = gradients(loss, 0.02)
     assert_agrees((found.mean(), found.std() / np.sqrt(2000)), 4 * np.expm1(0.04), precision=0.01)

@@ -21,6 +21,12 @@ class Weighted(NamedTuple):
 
 
 def weighted(values: np.ndarray, log_weights: np.ndarray | None = None) -> Weighted:
+    """Samples with normalized weights, which have a `mean` and a `variance`.
+
+    Args:
+        values: `(samples,)`.
+        log_weights: Likewise. By default all weigh the same.
+    """
     weights = (
         np.ones(len(values)) if log_weights is None else np.exp(log_weights - log_weights.max())
     )

@@ -6,8 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from xyjax.analysis import weights
-from xyjax.models.base import Arrays
-from xyjax.models.measurements import ALTERNATIVE, moments
+from xyjax.observables.base import Arrays
+from xyjax.observables.measurements import ALTERNATIVE
 
 
 @dataclasses.dataclass(frozen=True)
@@ -40,6 +40,10 @@ class Tally(NamedTuple):
     shift: np.ndarray  # `(rows,)`: the log-weight that counts as 1.
     largest: np.ndarray  # `(rows, tail)` log-weights.
 
+    def row(self, index: int) -> "Tally":
+        sums = {name: values[index] for name, values in self.sums.items()}
+        return Tally(sums, self.shift[index], self.largest[index])
+
 
 def empty_tally(rows: int, binning: Binning) -> Tally:
     tail = weights.tail_length(binning.samples)
@@ -47,13 +51,13 @@ def empty_tally(rows: int, binning: Binning) -> Tally:
 
 
 def add(
-    tally: Tally, binning: Binning, start: int, measured: Arrays, log_weights: np.ndarray | None
+    tally: Tally, binning: Binning, start: int, moments: Arrays, log_weights: np.ndarray | None
 ) -> Tally:
     """Adds the steps from `start`, as arrays `(rows, steps, chains, ...)`, in place.
 
     The last step may hold samples past `binning.samples`, which are left out.
     """
-    terms = moments(measured)
+    terms = dict(moments)
     rows, steps, chains = terms["excitation"].shape
     number = (start + np.arange(steps))[:, None] * chains + np.arange(chains)
     count = np.broadcast_to(number < binning.samples, (rows, steps, chains))

@@ -1,5 +1,7 @@
 """Diagnostics of importance weights."""
 
+from typing import Any
+
 import numpy as np
 
 
@@ -8,15 +10,28 @@ def _log_mean_exp(values: np.ndarray) -> np.ndarray:
     return largest + np.log(np.exp(values - largest[..., None]).mean(axis=-1))
 
 
-def ess(log_weights: np.ndarray) -> np.ndarray:
-    """⟨w⟩²/⟨w²⟩ along the last axis, for a sampler's own samples."""
-    values = np.asarray(log_weights, np.float64)
-    return np.exp(2 * _log_mean_exp(values) - _log_mean_exp(2 * values))
+def effective_count(total: Any, total_of_squares: Any) -> Any:
+    """Kish's count of equal weights that would give the same variance, (Σw)²/Σw²."""
+    return total**2 / total_of_squares
+
+
+def ess(log_weights: Any) -> Any:
+    """⟨w⟩²/⟨w²⟩ for a sampler's own samples, in NumPy or under `jit`.
+
+    Args:
+        log_weights: With samples along the last axis.
+    """
+    relative = np.e ** (log_weights - log_weights.max(axis=-1, keepdims=True))
+    return effective_count(relative.sum(-1), (relative**2).sum(-1)) / relative.shape[-1]
 
 
 @np.errstate(all="ignore")
 def ess_target(log_weights: np.ndarray) -> np.ndarray:
-    """1/(⟨w⟩⟨1/w⟩) along the last axis, for samples of the target: it sees missed regions."""
+    """1/(⟨w⟩⟨1/w⟩) for samples of the target, which sees the regions that a sampler misses.
+
+    Args:
+        log_weights: With samples along the last axis.
+    """
     values = np.asarray(log_weights, np.float64)
     return np.nan_to_num(np.exp(-_log_mean_exp(values) - _log_mean_exp(-values)))
 

@@ -12,7 +12,7 @@ from xyjax import devices
 from xyjax.cli import flags, inputs, runtime
 from xyjax.cli.inputs import Given, pick
 from xyjax.errors import RequestError
-from xyjax.jobs.common import Output
+from xyjax.jobs.output import Output
 from xyjax.models.ensembles import Ensembles
 from xyjax.report import results
 from xyjax.storage import folders, tables
@@ -74,13 +74,13 @@ def _training(given: Given) -> tuple[Ensembles, dict[str, Any]]:
 
 def _run(given: Given, output: Output) -> list[Any]:
     ensembles, options = _training(given)
-    options |= pick(given, "samples", "correction", *flags.CHAINS)
+    options |= pick(given, "samples", "correction", "observables", *flags.CHAINS)
     done = xyjax.run(ensembles, output=output, **options)
     return [done.chains, done.flow]
 
 
 def _mcmc(given: Given, output: Output) -> list[Any]:
-    options = pick(given, "samples", "seed", *flags.CHAINS)
+    options = pick(given, "samples", "seed", "observables", *flags.CHAINS)
     return [xyjax.monte_carlo(inputs.ensembles(given), output=output, **options)]
 
 
@@ -93,18 +93,19 @@ def _train(given: Given, output: Output) -> list[Any]:
 
 def _sample(given: Given, output: Output) -> list[Any]:
     options, trained_on = _checkpoint(given)
-    options |= pick(given, "samples", "seed", "correction")
+    options |= pick(given, "samples", "seed", "correction", "observables")
     return [xyjax.sample(inputs.ensembles(given, trained_on), output=output, **options)]
 
 
 def _anneal(given: Given, output: Output) -> list[Any]:
-    names = ("samples", "seed", "updates", "protocol", "resample", "correction")
+    names = ("samples", "seed", "updates", "protocol", "resample", "correction", "observables")
     return [xyjax.anneal(inputs.ensembles(given), output=output, **pick(_protocol(given), *names))]
 
 
 def _measure(given: Given, output: Output, name: str) -> list[Any]:
     data = inputs.read_data(name, given)
-    return [xyjax.measure(data.ensembles, data.configurations, origin=data.origin, output=output)]
+    options = {"origin": data.origin, **pick(given, "observables")}
+    return [xyjax.measure(data.ensembles, data.configurations, output=output, **options)]
 
 
 def _compare(given: Given, output: Output, *names: str) -> list[Any]:

@@ -15,14 +15,20 @@ _SWITCH = flags.DEFINE_boolean
 _FLAGS: dict[str, tuple[Any, str]] = {
     "model": (_TEXT, "xy (default) or phi4."),
     "size": (_TEXT, "One side, or all of them as 16x8 or 8x8x8. Default 16, or that of the input."),
-    "dimensions": (_WHOLE, "1, 2 (default) or 3, when --size is one side."),
+    "dimensions": (_WHOLE, "1 to 4 (default 2), when --size is one side."),
     "temperatures": (
         _TEXT,
         "Values and ranges first:last:count, such as 0.5,0.9 or 0.05:2.05:32, the default.",
     ),
     "coupling": (_REAL, "J. Default 1."),
     "kappa": (_TEXT, "phi4's hopping parameter, as values and ranges. Default 0.2."),
-    "lam": (_REAL, "phi4's quartic coupling. Default 0.022."),
+    "lam": (_TEXT, "phi4's quartic coupling, as values and ranges. Default 0.022."),
+    "field": (_TEXT, "A field h along x, as values and ranges. Only one flag may give a list."),
+    "observables": (
+        _TEXT,
+        "More than the usual, joined by commas: nematic, harmonic:N, order:KxK (K in turns per "
+        "cell), structure_factor, correlator, field_response.",
+    ),
     "samples": (
         _WHOLE,
         "For each temperature, over all chains. Default 10000; 2048 for anneal. For train, "
@@ -104,7 +110,7 @@ _FLAGS: dict[str, tuple[Any, str]] = {
 }
 
 
-ENSEMBLE = ("model", "size", "dimensions", "temperatures", "coupling", "kappa", "lam")
+ENSEMBLE = ("model", "size", "dimensions", "temperatures", "coupling", "kappa", "lam", "field")
 CHAINS = ("algorithm", "thin", "warmup", "chains")
 RECIPE = (
     *("flow", "loss", "steps", "batch_size", "learning_rate", "optimizer"),
@@ -114,7 +120,7 @@ RECIPE = (
 READING = ("units", "layout", "dataset")
 HOSTS = ("coordinator", "processes", "process_id")
 _FOLDER = ("out", "overwrite", "progress", "debug")
-_SAMPLES = ("samples", "seed", "save_samples")
+_SAMPLES = ("samples", "seed", "save_samples", "observables")
 _TRAINING = (*RECIPE, "checkpoint", "data", *READING)
 
 
@@ -154,7 +160,7 @@ COMMANDS = {
     "measure": Command(
         "Measure the observables of stored configurations, your own too.",
         "angles.npy --temperatures=0.9",
-        (*ENSEMBLE, *READING, "seed", "save_samples", *_FOLDER),
+        (*ENSEMBLE, *READING, "seed", "save_samples", "observables", *_FOLDER),
         ("FILE",),
     ),
     "compare": Command(

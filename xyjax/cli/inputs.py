@@ -11,14 +11,16 @@ from xyjax.cli import flags
 from xyjax.errors import RequestError
 from xyjax.jobs.origins import Origin
 from xyjax.memory import require_memory
-from xyjax.models import ensembles as make
-from xyjax.models.ensembles import Ensembles
+from xyjax.models import descriptions
+from xyjax.models.ensembles import MAX_ROWS, Ensembles, argument_of
+from xyjax.models.geometry import make_lattice
+from xyjax.models.spins import DEFAULT_TEMPERATURES
 from xyjax.report import results
 from xyjax.storage import atomic, folders, samples, user_files
 
 Given = Mapping[str, Any]
 _DEFAULT_SIDE = 16
-_OWN_FLAGS = {"xy": ("temperatures", "coupling"), "phi4": ("kappa", "lam")}
+_LISTS = ("temperatures", "kappa", "lam", "field")  # Any one of them may make the rows.
 
 
 def pick(given: Given, *names: str) -> dict[str, Any]:
@@ -32,7 +34,7 @@ def numbers(flag: str, text: str) -> list[float]:
         try:
             if ":" in part:
                 first, last, count = part.split(":")
-                if not 2 - (float(first) == float(last)) <= int(count) <= make.MAX_ROWS:
+                if not 2 - (float(first) == float(last)) <= int(count) <= MAX_ROWS:
                     raise ValueError(count)
                 with np.errstate(invalid="ignore"):
                     values += np.linspace(float(first), float(last), int(count)).tolist()
@@ -41,7 +43,7 @@ def numbers(flag: str, text: str) -> list[float]:
         except ValueError:
             raise RequestError(
                 f"--{flag}: {part!r} is neither a number nor a range such as 0.5:1.5:11, "
-                f"of 2 to {make.MAX_ROWS} values."
+                f"of 2 to {MAX_ROWS} values."
             ) from None
     return values
 
@@ -55,40 +57,35 @@ def _shape(given: Given) -> tuple[int, ...] | None:
         raise RequestError(
             f"--size={given['size']} is not of the form 16, 16x8 or 8x8x8."
         ) from None
-    return make.make_lattice(sides[0] if len(sides) == 1 else sides, given.get("dimensions")).shape
+    return make_lattice(sides[0] if len(sides) == 1 else sides, given.get("dimensions")).shape
 
 
 def _model_name(given: Given, default: str = "xy") -> str:
     name = given.get("model", default)
-    if name not in _OWN_FLAGS:
-        raise RequestError(f"--model must be xy or phi4, not {name}.")
-    for other, names in _OWN_FLAGS.items():
-        for flag in pick(given, *names) if other != name else ():
-            raise RequestError(f"--{flag} is for --model={other}, not --model={name}.")
+    if name not in descriptions.STOCK:
+        raise RequestError(f"--model must be one of {', '.join(descriptions.STOCK)}, not {name}.")
+    for flag in pick(given, *flags.ENSEMBLE).keys() - {"model", *descriptions.arguments_of(name)}:
+        models = [other for other in descriptions.STOCK if flag in descriptions.arguments_of(other)]
+        raise RequestError(f"--{flag} is for --model={' or '.join(models)}, not --model={name}.")
     return str(name)
 
 
 def ensembles(given: Given, fallback: Mapping[str, Any] | None = None) -> Ensembles:
-    """What the flags ask for. `fallback`, as `Ensembles.describe` gives, fills in the rest."""
+    """What the flags ask for. `fallback`, as `descriptions.describe` gives, fills in the rest."""
     known = fallback or {}
     name = _model_name(given, known.get("model", "xy"))
     if "size" in given and "dimensions" not in given and "x" not in given["size"].lower() and known:
         given = {**given, "dimensions": len(known["size"])}
-    size = _shape(given) or known.get("size", _DEFAULT_SIDE)
-    listed, fixed = _OWN_FLAGS[name]
-    options: dict[str, Any] = {"dimensions": given.get("dimensions")}
-    if name == known.get("model"):
-        options |= {listed: known.get(listed.removesuffix("s")), fixed: known.get(fixed, [None])[0]}
-    options = {option: value for option, value in options.items() if value is not None}
+    options = descriptions.stock_arguments(known) if name == known.get("model") else {}
     if "coupling" in given:
         # The default range is one of T/J.
         scale = given["coupling"] / options.get("coupling", 1)
-        scale = scale if 0 < scale < np.inf else 1
-        options[listed] = scale * np.array(options.get(listed, make.DEFAULT_TEMPERATURES))
-    options |= pick(given, fixed)
-    if listed in given:
-        options[listed] = numbers(listed, given[listed])
-    return make.xy(size, **options) if name == "xy" else make.phi4(size, **options)
+        temperatures = np.array(options.get("temperatures", DEFAULT_TEMPERATURES))
+        options["temperatures"] = temperatures * (scale if 0 < scale < np.inf else 1)
+    options |= pick(given, *descriptions.arguments_of(name))
+    options |= {flag: numbers(flag, text) for flag, text in pick(given, *_LISTS).items()}
+    options["size"] = _shape(given) or known.get("size", _DEFAULT_SIDE)
+    return descriptions.STOCK[name](**options)
 
 
 class Data(NamedTuple):
@@ -107,8 +104,8 @@ def own_samples(path: Path) -> Path | None:
 def _read_own(path: Path, given: Given) -> Data:
     header = samples.read_samples(path, ())
     with atomic.reading(path):
-        stored = make.from_description(json.loads(header["ensembles"]))
-    asked = ensembles(given, stored.describe())
+        stored = descriptions.from_description(json.loads(header["ensembles"]))
+    asked = ensembles(given, descriptions.describe(stored))
     same = asked.model == stored.model and len(asked) == len(stored)
     if not (same and np.allclose(asked.couplings, stored.couplings, rtol=1e-5)):
         names = ", ".join(f"--{name}" for name in pick(given, *flags.ENSEMBLE))
@@ -135,20 +132,20 @@ def read_data(name: str, given: Given) -> Data:
         return _read_own(own, given)
     if not path.exists():
         raise RequestError(f"{path} does not exist.")
-    model = _model_name(given)
-    listed = _OWN_FLAGS[model][0]
+    named = ensembles(given)
+    listed = argument_of(next(iter(named.parameters)))
     if listed not in given:
         raise RequestError(f"--{listed} must say where the configurations in {path} were drawn.")
     if given.get("dimensions", 2) != 2 and "size" not in given:
         raise RequestError(f"--dimensions={given['dimensions']} needs --size to read {path}.")
     reading = user_files.Reading(
-        angles=model == "xy",
+        angles=named.model.space.is_angle,
         shape=_shape(given),
-        rows=len(ensembles(given)),
+        rows=len(named),
         **pick(given, *flags.READING),
     )
     configurations = user_files.read_configurations(path, reading)
-    asked = ensembles(given, {"model": model, "size": configurations.shape[2:]})
+    asked = ensembles(given, descriptions.describe(named) | {"size": configurations.shape[2:]})
     return Data(asked, configurations, None)
 
 
@@ -157,8 +154,9 @@ def training_data(data: Data) -> np.ndarray:
     if data.origin is None:
         return data.configurations
     if data.origin.problems is not None:
-        label = data.ensembles.model.labels[0]
-        for line in results.by_row(label, data.ensembles.parameters[label], data.origin.problems):
+        for line in results.by_row(
+            data.ensembles.axis_name, data.ensembles.axis, data.origin.problems
+        ):
             raise RequestError(f"--data is a run that is not trusted at {line}")
     if data.origin.correction != "reweight":
         return data.configurations

@@ -68,7 +68,7 @@ def join_hosts(
 
 
 def prepare() -> None:
-    """What every binary does before its first computation."""
+    """Sets the process up as the commands do: with a cache of compiled programs, on every core."""
     absl_logging.set_verbosity(absl_logging.WARNING)
     logging.getLogger("xyjax").propagate = False  # Notices then print without absl's prefix.
     keep_freed_memory()

@@ -10,19 +10,45 @@ from typing import Any, ClassVar
 
 import jax
 
-from xyjax.models.base import Couplings, Model
+from xyjax.errors import RequestError
+from xyjax.models import Couplings, Model
 
 Params = Any
 
 
 @dataclasses.dataclass(frozen=True)
 class Sampler(abc.ABC):
-    """Draws configurations whose mean weight is the integral of exp(-action)."""
+    """Draws configurations whose mean weight is the integral of exp(-`model.action`).
+
+    A subclass is a frozen dataclass, whose fields are stored with its parameters. It sets `name`.
+
+    Args:
+        model: What it samples. One that it does not support is refused.
+    """
 
     model: Model
 
-    name: ClassVar[str]
-    fits_any_size: ClassVar[bool] = True  # Whether trained parameters serve on another lattice.
+    name: ClassVar[str] = "own"
+    fits_any_size: ClassVar[bool] = False  # Whether trained parameters serve on another lattice.
+    losses: ClassVar[tuple[str, ...]] = ("reverse_kl",)  # That it can learn by, the default first.
+    correction: ClassVar[str] = "reweight"  # The default of `xyjax.sample`.
+    # Whether its weights soon become even enough for gradients to follow them. Otherwise reverse KL
+    # is differentiated through the samples.
+    learns_from_weights: ClassVar[bool] = False
+    limits: ClassVar[dict[str, tuple[int, int]]] = {}  # Of the fields that a `Recipe` may set.
+
+    def __post_init__(self) -> None:
+        if not self.supports(self.model):
+            raise RequestError(f"The {self.name} flow is not for this {self.model.name} model.")
+
+    @classmethod
+    def supports(cls, model: Model) -> bool:
+        """Whether it can sample `model`. Ask the model for properties, and not for its class."""
+        return True
+
+    def default_recipe(self, loss: str) -> dict[str, Any]:
+        """The values of a `Recipe` that suit it, under the loss of this name."""
+        return {"steps": 2000, "batch_size": 128, "learning_rate": 1e-3, "optimizer": "adam"}
 
     @property
     def training_bytes_per_site(self) -> int:
@@ -37,7 +63,10 @@ class Sampler(abc.ABC):
     def sample(
         self, params: Params, key: jax.Array, couplings: Couplings
     ) -> tuple[jax.Array, jax.Array]:
-        """Configurations `(batch, *shape)` and their log-weights `(batch,)`."""
+        """Configurations `(batch, *field_shape)` and their log-weights `(batch,)`.
+
+        `Model.absolute_log_weights` makes their mean weight Z itself.
+        """
 
     @abc.abstractmethod
     def log_weight(
@@ -52,17 +81,25 @@ class Sampler(abc.ABC):
 
 @dataclasses.dataclass(frozen=True)
 class Flow(Sampler):
-    """A sampler that has a density."""
+    """A sampler that has a density, with respect to the measure of the model's space.
+
+    A subclass gives `init`, `log_prob` and `sample_and_log_prob`.
+
+    Args:
+        model: What it samples.
+    """
+
+    losses: ClassVar[tuple[str, ...]] = ("forward_kl", "reverse_kl")
 
     @abc.abstractmethod
     def sample_and_log_prob(
         self, params: Params, key: jax.Array, couplings: Couplings
     ) -> tuple[jax.Array, jax.Array]:
-        """Configurations `(batch, *shape)` and their log-densities `(batch,)`."""
+        """Configurations `(batch, *field_shape)` and their log-densities `(batch,)`."""
 
     @abc.abstractmethod
     def log_prob(self, params: Params, fields: jax.Array, couplings: Couplings) -> jax.Array:
-        """The log-densities `(batch,)` of configurations `(batch, *shape)`."""
+        """The log-densities `(batch,)` of configurations `(batch, *field_shape)`."""
 
     def sample(
         self, params: Params, key: jax.Array, couplings: Couplings

@@ -1,19 +1,19 @@
 """The conditional coupling circular spline flow (CC-CSF).
 
-Uniform angles pass through couplings that take turns on the two colours of a checkerboard. Each
+Uniform angles pass through layers that take turns on the two colours of a checkerboard. Each
 moves its *active* sites by circular splines, whose parameters a two-layer periodic 3×3 convolution
 reads from the temperature and from the cosines and sines of the *frozen* sites.
 
 Each colour is held as its own `(sites, batch)` array, and the convolutions are matrix products over
 only the taps that are not masked. The second colour is listed as the first one's mirror image, so
-one set of neighbour tables, and one compiled coupling, serves both.
+one set of neighbour tables, and one compiled layer, serves both.
 """
 
 import dataclasses
 import functools
 import itertools
 import math
-from typing import ClassVar, NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -27,7 +27,7 @@ from xyjax.flows import spline
 from xyjax.flows.base import Flow, Params
 from xyjax.fusion import once
 from xyjax.lattice import Lattice, take_rows
-from xyjax.models.spins import SpinCouplings
+from xyjax.models import Couplings, Model
 
 # The taps of a 3×3 kernel, row by row. The edges reach the other colour, the rest their own.
 _OFFSETS = np.array(list(itertools.product((-1, 0, 1), repeat=2)))
@@ -36,22 +36,48 @@ _OWN, _OTHER = slice(0, None, 2), slice(1, None, 2)
 
 @dataclasses.dataclass(frozen=True)
 class CcCsf(Flow):
-    """`blocks` pairs of couplings, with `width` hidden channels and splines of `bins` pieces.
+    """The thesis's flow. Its parameters fit any two-dimensional lattice with even sides.
 
-    The parameters fit any two-dimensional lattice with even sides.
+    Args:
+        model: What it samples.
+        blocks: Pairs of layers, one for each colour.
+        width: The hidden channels of the thesis's conditioner.
+        bins: The pieces of each spline.
+        conditioner: A Flax module to take the place of the thesis's. From `(batch, *shape, 3)`, the
+            frozen sites' cosines and sines and T/J, it gives `(batch, *shape, 3 * bins)`, which are
+            the identity at zero. Each layer has its own parameters of it.
     """
 
     blocks: int = 15
     width: int = 32
     bins: int = 5
+    conditioner: nn.Module | None = None
 
-    name: ClassVar[str] = "cc_csf"
+    name = "cc_csf"
+    fits_any_size = True
+    correction = "none"  # Its weights are too uneven to use.
+    limits = {"blocks": (1, 1024), "width": (1, 1024), "bins": (2, 64)}  # noqa: RUF012
+
+    @classmethod
+    def supports(cls, model: Model) -> bool:
+        is_planar = model.is_thermal and model.space.is_angle and model.space.is_continuous
+        return is_planar and model.lattice.is_hypercubic and model.coupling_names == ("beta",)
+
+    def default_recipe(self, loss: str) -> dict[str, Any]:
+        steps = 6000 if self.model.lattice.volume <= 64 else 2000
+        by_loss: dict[str, dict[str, Any]] = {
+            "forward_kl": {"magnetization_normalization": True},
+            "reverse_kl": {"alpha": 0.1, "regularizer": 1 / (2 * math.pi**2)},
+        }
+        recipe = {"steps": steps, "batch_size": 64, "learning_rate": 1e-3, "optimizer": "adam"}
+        return recipe | by_loss.get(loss, {})
 
     @property
     def training_bytes_per_site(self) -> int:
         return 16 * self.blocks * (self.width + 3 * self.bins)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         lattice = self.model.lattice
         if lattice.dimensions != 2 or any(side % 2 for side in lattice.shape):
             raise RequestError(f"`size`={lattice} must have two even sides for `flow`={self.name}.")
@@ -60,10 +86,15 @@ class CcCsf(Flow):
                 raise RequestError(f"`{field}`={getattr(self, field)} must be at least 1.")
 
     def init(self, key: jax.Array) -> Params:
-        return self._conditioners.init(key)
+        if self.conditioner is None:
+            return self._conditioners.init(key)
+        image = jnp.zeros((1, *self.model.lattice.shape, 3))
+        return jax.vmap(self.conditioner.init, (0, None))(
+            jax.random.split(key, 2 * self.blocks), image
+        )
 
     def sample_and_log_prob(
-        self, params: Params, key: jax.Array, couplings: SpinCouplings
+        self, params: Params, key: jax.Array, couplings: Couplings
     ) -> tuple[jax.Array, jax.Array]:
         beta = jnp.asarray(couplings.beta)
         shape = (len(beta), *self.model.lattice.shape)
@@ -71,17 +102,17 @@ class CcCsf(Flow):
         x, log_det = self.forward_and_log_det(params, z, couplings)
         return x, self._base_log_prob - log_det
 
-    def log_prob(self, params: Params, fields: jax.Array, couplings: SpinCouplings) -> jax.Array:
+    def log_prob(self, params: Params, fields: jax.Array, couplings: Couplings) -> jax.Array:
         return self._base_log_prob + self.inverse_and_log_det(params, fields, couplings)[1]
 
     def forward_and_log_det(
-        self, params: Params, z: jax.Array, couplings: SpinCouplings
+        self, params: Params, z: jax.Array, couplings: Couplings
     ) -> tuple[jax.Array, jax.Array]:
         """Configurations `(batch, *shape)` from base angles, and log |det ∂x/∂z| `(batch,)`."""
         return self._transform(params, z, couplings, inverse=False)
 
     def inverse_and_log_det(
-        self, params: Params, x: jax.Array, couplings: SpinCouplings
+        self, params: Params, x: jax.Array, couplings: Couplings
     ) -> tuple[jax.Array, jax.Array]:
         """Base angles `(batch, *shape)` from configurations, and log |det ∂z/∂x| `(batch,)`."""
         return self._transform(params, x, couplings, inverse=True)
@@ -94,8 +125,21 @@ class CcCsf(Flow):
     def _base_log_prob(self) -> float:
         return -self.model.lattice.volume * math.log(math.tau)
 
+    def _by_conditioner(
+        self, layer: Any, board: "_Checkerboard", frozen: jax.Array, temperature: jax.Array
+    ) -> jax.Array:
+        """As `_spline_parameters`, for a layer's `(parameters, active colour)`."""
+        assert self.conditioner is not None
+        (params, colour), lattice, sites = layer, self.model.lattice, jnp.asarray(board.sites)
+        spins = jnp.stack(cos_sin(frozen[:-1]), axis=-1)
+        planes = jnp.zeros((lattice.volume, *spins.shape[1:]), spins.dtype)
+        planes = planes.at[sites[1 - colour, :-1]].set(spins)
+        heat = jnp.broadcast_to(temperature[:, None], planes[..., :1].shape)
+        raw: Any = self.conditioner.apply(params, lattice.from_columns(jnp.dstack([planes, heat])))
+        return jnp.moveaxis(lattice.to_columns(raw)[sites[colour]], -1, 0)
+
     def _transform(
-        self, params: Params, fields: jax.Array, couplings: SpinCouplings, inverse: bool
+        self, params: Params, fields: jax.Array, couplings: Couplings, inverse: bool
     ) -> tuple[jax.Array, jax.Array]:
         lattice = self.model.lattice
         if fields.shape[1:] != lattice.shape:
@@ -103,7 +147,13 @@ class CcCsf(Flow):
         board = _checkerboard(lattice)
         columns = lattice.to_columns(jnp.asarray(fields))
         temperature = 1 / jnp.asarray(couplings.beta, columns.dtype)
-        weights = jax.tree.map(lambda w: w.astype(columns.dtype), self._conditioners.apply(params))
+        if self.conditioner is None:
+            weights = jax.tree.map(
+                lambda w: w.astype(columns.dtype), self._conditioners.apply(params)
+            )
+            condition: Any = _spline_parameters
+        else:
+            weights, condition = (params, np.arange(2 * self.blocks) % 2), self._by_conditioner
         bijection = spline.inverse_and_log_det if inverse else spline.forward_and_log_det
 
         # Only the costly second convolution is kept for the gradient. The rest is quicker to
@@ -113,24 +163,22 @@ class CcCsf(Flow):
             policy=jax.checkpoint_policies.save_only_these_names("raw"),
             prevent_cse=False,
         )
-        def couple(
-            state: tuple[jax.Array, ...], weights: _Weights
-        ) -> tuple[tuple[jax.Array, ...], None]:
+        def layer(state: tuple[jax.Array, ...], weights: Any) -> tuple[tuple[jax.Array, ...], None]:
             active, frozen, log_det = state
-            raw = checkpoint_name(_spline_parameters(weights, board, frozen, temperature), "raw")
+            raw = checkpoint_name(condition(weights, board, frozen, temperature), "raw")
             moved, log_derivative = bijection(active, raw)
             return (frozen, moved.reshape(active.shape), log_det + log_derivative), None
 
         order = -1 if inverse else 1
         active, frozen = take_rows(columns, board.sites[::order])
         state = (active, frozen, jnp.zeros_like(active))
-        (*colours, log_det), _ = jax.lax.scan(couple, state, weights, reverse=inverse)
+        (*colours, log_det), _ = jax.lax.scan(layer, state, weights, reverse=inverse)
         columns = take_rows(jnp.concatenate(colours[::order]), board.rows)
         return lattice.from_columns(columns), log_det[:-1].sum(axis=0)
 
 
 class _Weights(NamedTuple):
-    """A coupling's convolutions as matrices `(outputs, inputs)`, by the colour they act on."""
+    """A layer's convolutions as matrices `(outputs, inputs)`, by the colour they act on."""
 
     hidden_at_active: jax.Array
     hidden_at_frozen: jax.Array
@@ -140,7 +188,7 @@ class _Weights(NamedTuple):
 
 
 class _Conditioners(nn.Module):
-    """Holds the kernels of all `count` couplings, stacked.
+    """Holds the kernels of all `count` layers, stacked.
 
     Taps count row by row on the first colour's turns, and in reverse on its mirror image's.
     """
@@ -198,7 +246,7 @@ class _Checkerboard(NamedTuple):
 
 @functools.cache
 def _checkerboard(lattice: Lattice) -> _Checkerboard:
-    active = lattice.coordinates[lattice.colours[0]]
+    active = lattice.coordinates[lattice.sublattices == 0]
     frozen = np.array([0, 1]) - active
     sites = lattice.site_at(np.stack([active, frozen]))
     spare = len(active)

@@ -9,13 +9,18 @@ import jax.numpy as jnp
 
 from xyjax.errors import RequestError
 from xyjax.flows.base import Flow, Params
-from xyjax.models.base import Couplings
+from xyjax.models import Couplings
 
 
 class FlowDistribution(distrax.Distribution):
     """A flow at one set of scalar `couplings`. An event is one configuration of the lattice.
 
     It is a pytree of the parameters and couplings, so it can pass into and out of `jit`.
+
+    Args:
+        flow: Any flow.
+        params: Its parameters.
+        couplings: Scalars.
     """
 
     def __init__(self, flow: Flow, params: Params, couplings: Couplings) -> None:
@@ -29,7 +34,7 @@ class FlowDistribution(distrax.Distribution):
 
     @property
     def event_shape(self) -> tuple[int, ...]:
-        return self.flow.model.lattice.shape
+        return self.flow.model.field_shape
 
     @property
     def batch_shape(self) -> tuple[int, ...]:

@@ -5,7 +5,7 @@ known spins relative to their mean direction. That makes the density invariant u
 """
 
 import dataclasses
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -20,8 +20,8 @@ from xyjax.flows.base import Flow, Params, Sampler
 from xyjax.flows.hierarchy import Stage, Steps
 from xyjax.fusion import once
 from xyjax.lattice import take_rows
-from xyjax.models.measurements import site_sum
-from xyjax.models.spins import XY, SpinCouplings, SpinModel
+from xyjax.models import Couplings, Model
+from xyjax.terms.sums import site_sum
 
 # Centres, in ln(J/T), of the bumps through which the networks see the temperature.
 _BUMPS = np.array([-0.9, -0.45, -0.15, 0.1, 0.4, 1.0])
@@ -68,16 +68,35 @@ class _Conditional(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Multiscale(Flow):
-    model: SpinModel
+    """A flow for planar spins whose weights are even enough to correct.
+
+    Args:
+        model: What it samples.
+        width: Of the networks' hidden layers.
+        depth: Their number.
+        neighbours: The known spins that each site sees.
+        components: The von Mises densities in each mixture.
+    """
+
     width: int = 32
     depth: int = 3
     neighbours: int = 24
     components: int = 4
 
     name = "multiscale"
-    fits_any_size = False
+    learns_from_weights = True
+    limits = {"width": (1, 1024), "depth": (1, 32), "neighbours": (1, 128), "components": (1, 16)}  # noqa: RUF012
+
+    @classmethod
+    def supports(cls, model: Model) -> bool:
+        is_planar = model.is_thermal and model.space.is_angle and model.space.is_continuous
+        return is_planar and model.lattice.is_hypercubic and model.lattice.dimensions <= 3
+
+    def default_recipe(self, loss: str) -> dict[str, Any]:
+        return {"steps": 5000, "batch_size": 128, "learning_rate": 1e-2, "optimizer": "soap"}
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if any(side % 2 for side in self.model.lattice.shape):
             raise RequestError(
                 f"`size`={self.model.lattice}: the multiscale flow needs even sides."
@@ -86,7 +105,7 @@ class Multiscale(Flow):
     @property
     def _exact_half(self) -> bool:
         """Given its neighbours, only an XY spin is exactly von Mises."""
-        return isinstance(self.model, XY)
+        return self.model.is_pure_ferromagnet
 
     @property
     def _stages(self) -> tuple[Stage, ...]:
@@ -105,9 +124,12 @@ class Multiscale(Flow):
 
     def init(self, key: jax.Array) -> Params:
         spins = (jnp.zeros((self.model.lattice.volume + 1, 1, 1)),) * 2
-        params = {}
+        params, ones = (
+            {},
+            self.model.make_couplings(*[jnp.ones(1)] * len(self.model.coupling_names)),
+        )
         for index, stage in enumerate(self._stages):
-            _, features = self._features(spins, Steps(*(t[0] for t in stage.steps)), jnp.ones(1))
+            _, features = self._features(spins, Steps(*(t[0] for t in stage.steps)), ones)
             variables = self._network(stage).init(jax.random.fold_in(key, index), features, 0)
             params[f"level_{stage.level}"] = variables["params"]
         return params
@@ -129,9 +151,11 @@ class Multiscale(Flow):
             adopted[name] = params[min(gaps, key=gaps.__getitem__)] if gaps else stage
         return adopted
 
-    def _features(self, spins: Vector, step: Steps, beta: jax.Array) -> tuple[Vector, jax.Array]:
+    def _features(
+        self, spins: Vector, step: Steps, couplings: Couplings
+    ) -> tuple[Vector, jax.Array]:
         """The frame `(columns,)` and the network's input `(features, columns)` for one step."""
-        known, width = step.neighbours.shape
+        (known, width), (beta, *others) = step.neighbours.shape, couplings
         x, y = (take_rows(c, step.neighbours).reshape(known, -1) for c in spins)
         shares = jnp.asarray(step.closeness, x.dtype)
         mean = (jnp.asarray(sum(s * c[i] for i, s in enumerate(shares))) for c in (x, y))
@@ -151,19 +175,20 @@ class Multiscale(Flow):
             across * gain,
             4 * (length - 1)[None],
             jnp.tile(thermal, width),
+            *(jnp.tile(jnp.arcsinh(other), width)[None] for other in others),
         ]
         if not self.model.is_isotropic:
             parts.append(jnp.stack(frame))
         return frame, jnp.concatenate(parts)
 
     def _conditional(
-        self, params: Params, stage: Stage, step: Steps, spins: Vector, beta: jax.Array
+        self, params: Params, stage: Stage, step: Steps, spins: Vector, couplings: Couplings
     ) -> _Conditional:
-        frame, features = self._features(spins, step, beta)
+        frame, features = self._features(spins, step, couplings)
         variables = {"params": params[f"level_{stage.level}"]}
         outputs = self._network(stage).apply(variables, features, step.pattern)
         logits, along, across = jnp.split(jnp.asarray(outputs), 3)
-        beta = jnp.tile(beta, len(step.sites))
+        beta = jnp.tile(couplings.beta, len(step.sites))
         length = 1 + features[2 * len(step.neighbours)] / 4
         start = self.model.lattice.dimensions * np.linspace(0.8, 1.4, self.components)[:, None]
         along = beta * (start.astype(beta.dtype) * length + 1.5 * along)
@@ -178,8 +203,9 @@ class Multiscale(Flow):
     def _origin_log_prob(self, beta: jax.Array) -> jax.Array:
         return jnp.full_like(beta, -np.log(2 * np.pi) if self.model.is_isotropic else 0)
 
-    def log_prob(self, params: Params, fields: jax.Array, couplings: SpinCouplings) -> jax.Array:
-        lattice, beta = self.model.lattice, jnp.asarray(couplings.beta, fields.dtype)
+    def log_prob(self, params: Params, fields: jax.Array, couplings: Couplings) -> jax.Array:
+        couplings = jax.tree.map(lambda value: jnp.asarray(value, fields.dtype), couplings)
+        lattice, beta = self.model.lattice, couplings.beta
         cosine, sine = once(circle.cos_sin(lattice.to_columns(fields)[:, None]))
         # A last row of zeros stands for a missing neighbour.
         x, y = (jnp.pad(c, ((0, 1), (0, 0), (0, 0))) for c in (cosine, sine))
@@ -188,7 +214,7 @@ class Multiscale(Flow):
         for stage in self._stages:
 
             def evaluate(step: Steps, stage: Stage = stage) -> jax.Array:
-                mixture = self._conditional(params, stage, step, spins, beta)
+                mixture = self._conditional(params, stage, step, spins, couplings)
                 x, y = (take_rows(c, step.sites).ravel() for c in spins)
                 spin = circle.relative_to(mixture.frame, (x, y))
                 return von_mises.mixture_log_prob(mixture.logits, mixture.natural, spin)
@@ -201,9 +227,10 @@ class Multiscale(Flow):
         return total
 
     def sample_and_log_prob(
-        self, params: Params, key: jax.Array, couplings: SpinCouplings
+        self, params: Params, key: jax.Array, couplings: Couplings
     ) -> tuple[jax.Array, jax.Array]:
-        lattice, beta = self.model.lattice, jnp.asarray(couplings.beta)
+        couplings = jax.tree.map(jnp.asarray, couplings)
+        lattice, beta = self.model.lattice, couplings.beta
         origin_key, half_key, *stage_keys = jax.random.split(key, 2 + len(self._stages))
         origin = circle.cos_sin(
             2 * np.pi * noise.uniform_pair(origin_key, beta.shape, beta.dtype)[0]
@@ -217,7 +244,7 @@ class Multiscale(Flow):
                 spins: Vector, inputs: tuple[Steps, jax.Array], stage: Stage = stage
             ) -> tuple[Vector, jax.Array]:
                 step, key = inputs
-                frame, logits, natural = self._conditional(params, stage, step, spins, beta)
+                frame, logits, natural = self._conditional(params, stage, step, spins, couplings)
                 spin = von_mises.sample_mixture(key, logits, natural)
                 spins = _put(spins, step.sites, circle.relative_to((frame[0], -frame[1]), spin))
                 return spins, von_mises.mixture_log_prob(logits, natural, spin)

@@ -7,7 +7,7 @@ alternate with filters in Fourier space.
 
 import dataclasses
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -20,7 +20,9 @@ from xyjax.flows import mean_field
 from xyjax.flows.base import Flow, Params
 from xyjax.fusion import once
 from xyjax.lattice import Lattice
-from xyjax.models.phi4 import Phi4, Phi4Couplings
+from xyjax.models import Couplings, Model, Phi4Couplings
+from xyjax.models.phi4 import uniform_curvature
+from xyjax.spaces import hartree_stiffness
 
 MAX_SIDE = 1024
 _SHAPES = 7  # Functions of the wave vector, of which a filter's logarithm is a sum.
@@ -93,13 +95,32 @@ class _Layers(NamedTuple):
 
 @dataclasses.dataclass(frozen=True)
 class Spectral(Flow):
-    model: Phi4
+    """A flow for φ⁴ theory at small λ.
+
+    Args:
+        model: What it samples.
+        blocks: Pairs of a pointwise map and a filter.
+        width: Of the network that sets them from the couplings.
+    """
+
     blocks: int = 4
     width: int = 16
 
     name = "spectral"
+    fits_any_size = learns_from_weights = True
+    limits = {"blocks": (1, 1024), "width": (1, 1024)}  # noqa: RUF012
+
+    @classmethod
+    def supports(cls, model: Model) -> bool:
+        is_even_quartic = model.space.is_real and model.coupling_names == Phi4Couplings._fields
+        return is_even_quartic and model.lattice.is_hypercubic
+
+    def default_recipe(self, loss: str) -> dict[str, Any]:
+        batch_size = 128 if self.model.lattice.volume <= 1024 else 64
+        return {"steps": 1500, "batch_size": batch_size, "learning_rate": 1e-2, "optimizer": "soap"}
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if max(self.model.lattice.shape) > MAX_SIDE:
             raise RequestError(f"`size`: the spectral flow takes sides up to {MAX_SIDE}.")
 
@@ -111,13 +132,13 @@ class Spectral(Flow):
         return self._network.init(key, jnp.zeros((1, 3)))["params"]
 
     def _settings(
-        self, params: Params, couplings: Phi4Couplings
+        self, params: Params, couplings: Couplings
     ) -> tuple[mean_field.Potential, jax.Array, jax.Array, _Layers]:
         """The mean field's potential, the mass's terms, the first filter, and the layers."""
         quartic = jnp.asarray(couplings.quartic)
         # Hartree's self-consistent variance of a site, with its nearest neighbours' share.
-        stiffness = (couplings.quadratic + jnp.sqrt(couplings.quadratic**2 + 12 * quartic)) / 2
-        curvature = self.model.curvature(couplings) + 3.6 * quartic / stiffness
+        stiffness = hartree_stiffness(couplings.quadratic, quartic)
+        curvature = uniform_curvature(self.model, couplings) + 3.6 * quartic / stiffness
         features = jnp.stack([jnp.arcsinh(rate * curvature) for rate in (1, 4, 16)], axis=-1)
         raw = jnp.asarray(self._network.apply({"params": params}, features), quartic.dtype)
         # Every correction vanishes with λ, where the flow is exact as it starts.
@@ -145,7 +166,7 @@ class Spectral(Flow):
         return factors, total
 
     def _log_widths(
-        self, mass: jax.Array, first: jax.Array, mean: jax.Array, couplings: Phi4Couplings
+        self, mass: jax.Array, first: jax.Array, mean: jax.Array, couplings: Couplings
     ) -> jax.Array:
         """Of the Gaussian modes `(modes - 1, batch)` with which the flow starts."""
         kinetic = _wave_tables(self.model.lattice)[0].astype(mean.dtype)
@@ -155,7 +176,7 @@ class Spectral(Flow):
         return free + self._log_filter(first, mean)[0][1:]
 
     def sample_and_log_prob(
-        self, params: Params, key: jax.Array, couplings: Phi4Couplings
+        self, params: Params, key: jax.Array, couplings: Couplings
     ) -> tuple[jax.Array, jax.Array]:
         lattice, root = self.model.lattice, self.model.lattice.volume**0.5
         potential, mass, first, layers = self._settings(params, couplings)
@@ -175,7 +196,7 @@ class Spectral(Flow):
         log_prob = self._base_log_prob(mixture, mean, normal, log_widths) - log_dets.sum(axis=0)
         return lattice.from_columns(_hartley(lattice, modes)), log_prob
 
-    def log_prob(self, params: Params, fields: jax.Array, couplings: Phi4Couplings) -> jax.Array:
+    def log_prob(self, params: Params, fields: jax.Array, couplings: Couplings) -> jax.Array:
         lattice, root = self.model.lattice, self.model.lattice.volume**0.5
         potential, mass, first, layers = self._settings(params, couplings)
 

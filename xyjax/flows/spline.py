@@ -47,7 +47,12 @@ class _Bin(NamedTuple):
 
 
 def forward_and_log_det(angles: jax.Array, raw: jax.Array) -> tuple[jax.Array, jax.Array]:
-    """The images of any `angles`, in [−π, π), and the log-derivative at each."""
+    """The images of any `angles`, in [−π, π), and the log-derivative at each.
+
+    Args:
+        angles: Of any shape.
+        raw: The splines' parameters, `(3 * bins, *angles.shape)`.
+    """
     turns = _turns(angles)
     piece = _find_bin(_by_kind(raw, angles), turns, False)
     _, left, right = slopes = _slopes(piece)

@@ -10,49 +10,40 @@ import numpy as np
 from xyjax.analysis import comparison
 from xyjax.analysis.comparison import Weighted
 from xyjax.errors import RequestError
+from xyjax.models import descriptions
+from xyjax.models.ensembles import argument_of, axis_name
 from xyjax.report import results
 from xyjax.report.results import Result
 from xyjax.storage import folders, samples
 from xyjax.storage.tables import Table
 
-_HISTOGRAMS = ("energy", "action", "magnetization", "vortex_density")
-
 
 class _Side(NamedTuple):
-    described: Mapping  # As `Ensembles.describe` gives.
+    described: Mapping  # As `descriptions.describe` gives.
     correction: str
     problems: np.ndarray  # Why its run did not trust each row, or an empty string.
+    names: list[str]  # Of what it holds for each sample.
     read: Callable[[int], Mapping[str, np.ndarray]]  # One row, as only one need be in memory.
 
     @property
-    def label(self) -> str:
-        return "kappa" if "kappa" in self.described else "temperature"
-
-    @property
-    def theory(self) -> dict[str, object]:
-        """What two sides must share, by flag."""
-        known = self.described
-        size = "x".join(map(str, known["size"]))
-        return {"model": known["model"], "size": size, "lam": known.get("lam", [None])[0]}
-
-    @property
     def coupling(self) -> float:
-        return float(self.described.get("coupling", [1.0])[0])
+        return abs(self.described.get("coupling", [1.0])[0])
 
     @property
-    def axis(self) -> np.ndarray:
-        """T/J, or κ."""
-        return np.array(self.described[self.label]) / self.coupling
+    def parameters(self) -> dict[str, np.ndarray]:
+        """In units of J."""
+        lists = descriptions.parameters_of(self.described)
+        return {name: np.array(values) / self.coupling for name, values in lists.items()}
 
-    def histograms(self, row: int) -> dict[str, Weighted]:
+    def histograms(self, row: int, names: list[str]) -> dict[str, Weighted]:
         values = self.read(row)
         log_weights = values["log_weights"] if self.correction == "reweight" else None
         return {
             name: comparison.weighted(
                 values[name] / (self.coupling if name == "energy" else 1), log_weights
             )
-            for name in _HISTOGRAMS
-            if name in values and not np.isnan(values[name]).all()
+            for name in names
+            if not np.isnan(values[name]).all()
         }
 
 
@@ -65,21 +56,30 @@ def _open(source: Result | str | Path) -> _Side:
             source.settings,
             correction,
             source.table["problem"],
+            [name for name, values in kept.items() if values.ndim == 2],
             lambda row: {name: values[row] for name, values in kept.items()},
         )
     path = Path(source) / folders.SAMPLES if Path(source).is_dir() else Path(source)
-    header, names = samples.read_samples(path, ()), (*_HISTOGRAMS, "log_weights")
+    header, names = samples.read_samples(path, ()), samples.sample_names(path)
     return _Side(
         json.loads(header["ensembles"]),
         header["correction"],
         samples.read_problems(path),
+        names,
         lambda row: samples.read_samples(path, names, row),
     )
 
 
 class Comparison(NamedTuple):
-    table: Table  # For each shared row: `emd_*`, `overlap_*` in percent, `l2_*` and `problem`.
-    approximate: bool  # Whether either side is a flow's raw samples.
+    """What `compare` found.
+
+    Args:
+        table: For each shared row: `emd_*`, `overlap_*` in percent, `l2_*` and `problem`.
+        approximate: Whether either side is a flow's raw samples.
+    """
+
+    table: Table
+    approximate: bool
 
     @property
     def metrics(self) -> list[str]:
@@ -121,30 +121,53 @@ def _distances(sides: list[dict[str, Weighted]], scale: float) -> dict[str, floa
         ("overlap", comparison.percent_overlap),
     ):
         found |= {f"{prefix}_{name}": metric(first[name], second[name]) for name in first}
+    if "magnetization" not in first:
+        return found
     gap = abs(first["magnetization"].variance - second["magnetization"].variance)
     return found | {"l2_magnetization_variance": gap, "l2_susceptibility": gap * scale}
 
 
+def _matching_rows(a: _Side, b: _Side) -> np.ndarray:
+    """`(a's rows, b's rows)`. Refuses two theories, or runs with no row in common."""
+    first, second = (descriptions.theory_of(side.described) for side in (a, b))
+    if "fingerprint" in {*a.described, *b.described}:  # Version 1 stored no identity.
+        first["identity"] = second["identity"] = None
+    for name in {**first, **second}:
+        if first.get(name) != second.get(name):
+            raise RequestError(
+                f"The two runs differ in `{name}`: {first.get(name)} and {second.get(name)}."
+            )
+    matches = np.ones((len(a.problems), len(b.problems)), bool)
+    for name in {**a.parameters, **b.parameters}:
+        ours, theirs = (side.parameters.get(name, np.zeros(1)) for side in (a, b))
+        matches &= np.isclose(ours[:, None], theirs, rtol=1e-5)
+        if not matches.any():
+            raise RequestError(f"The two runs share no value of `{argument_of(name)}`.")
+    return matches
+
+
 def compare(first: Result | str | Path, second: Result | str | Path) -> Comparison:
-    """Compares two results or run folders at the temperatures that they share, in units of J."""
+    """Distances between the histograms of two runs, at the rows that they share, in units of J.
+
+    Args:
+        first: A result, a run folder or its samples.h5.
+        second: Likewise.
+    """
     a, b = _open(first), _open(second)
-    for name, one in a.theory.items():
-        if one != b.theory[name]:
-            raise RequestError(f"The two runs differ in `{name}`: {one} and {b.theory[name]}.")
-    matches = np.isclose(a.axis[:, None], b.axis, rtol=1e-5)
-    rows = np.flatnonzero(matches.any(axis=1))
-    if not len(rows):
-        raise RequestError(f"The two runs share no {a.label}.")
+    label, matches = axis_name(a.parameters), _matching_rows(a, b)
+    rows, volume = np.flatnonzero(matches.any(axis=1)), descriptions.volume_of(a.described)
+    kept = {*a.names} & {*b.names} - {"chain", "log_weights"}
+    names = sorted(name for name in kept if not name.startswith("term_"))
     found: list[dict[str, Any]] = []
     for row in rows:
         other = int(matches[row].argmax())
-        scale = np.prod(a.described["size"]) / (a.axis[row] if a.label == "temperature" else 1)
-        distances = _distances([a.histograms(int(row)), b.histograms(other)], scale)
+        scale = volume / (a.parameters["temperature"][row] if "temperature" in a.parameters else 1)
+        distances = _distances([a.histograms(int(row), names), b.histograms(other, names)], scale)
         causes = {"first": a.problems[row], "second": b.problems[other]}
         problem = next((f"on the {side} side, {why}" for side, why in causes.items() if why), "")
         cells = dict.fromkeys(distances, np.nan) if problem else distances
         found.append({**cells, "problem": problem})
-    table = {a.label: a.axis[rows]} | {
+    table = {label: a.parameters[label][rows]} | {
         name: np.array([f[name] for f in found]) for name in found[0]
     }
     return Comparison(table, "none" in (a.correction, b.correction))

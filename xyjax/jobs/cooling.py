@@ -4,33 +4,37 @@ import dataclasses
 
 import numpy as np
 
-from xyjax.jobs import common
+from xyjax.jobs import blocks
 from xyjax.jobs.evolutions import Evolutions, share_out
-from xyjax.mcmc import algorithms
-from xyjax.models.ensembles import Ensembles
+from xyjax.jobs.output import Output
+from xyjax.mcmc import make_kernel
+from xyjax.models import Ensembles
+from xyjax.observables import Measurements
 
 _POPULATIONS = 2
 _POINTS = np.linspace(0, 1, 33)
+_SECONDS = 1e-7  # Roughly, for each site and sweep on one core.
 
 
-def default_sweeps(ensembles: Ensembles) -> int:
-    """Defects meet by diffusion, so the time to lose them grows as the square of the side."""
-    return int(np.clip(2 * max(ensembles.model.lattice.shape) ** 2, 256, 2**14))
-
-
-def cool(ensembles: Ensembles, sweeps: int, seed: int) -> np.ndarray:
+def cool(ensembles: Ensembles, most_sweeps: int | None, seed: int, output: Output) -> np.ndarray:
     """Configurations `(rows, lanes, *shape)` from one slow cooling through all the rows.
 
     A quench would freeze vortices and domain walls in, and chains that held them would disagree
     with the ordered ones for no good reason. Resampling by weight culls them, as their weights fall
     with T. It cannot cull a phase that has more entropy to set against its energy.
     """
-    lanes = common.block_width(ensembles.model.lattice.volume, most=32)
-    evolutions = Evolutions(ensembles, algorithms.make_kernel(ensembles.model), lanes, seed)
+    model, lanes = ensembles.model, blocks.block_lanes(ensembles.model.lattice.volume, most=32)
+    # Defects meet by diffusion, so the time to lose them grows as the square of the side.
+    sweeps = int(np.clip(2 * max(model.lattice.shape) ** 2, 256, 2**14))
+    sweeps = sweeps if most_sweeps is None else min(sweeps, most_sweeps)
+    output.announce_long(
+        f"Cooling for {sweeps:,} sweeps", _SECONDS * lanes * sweeps * model.lattice.volume
+    )
+    evolutions = Evolutions(ensembles, make_kernel(model), Measurements(model), lanes, seed)
     # Even steps in the logarithm of the coupling, or a cold row would rush past the transition.
     ends = np.arcsinh(np.linalg.norm(evolutions.points - evolutions.points[0], axis=1))[:, None]
     path = np.sinh(ends[:-1] + np.diff(ends, axis=0) * _POINTS) - np.sinh(ends[:-1])
-    shares = np.divide(path, path[:, -1:], out=np.ones_like(path), where=path[:, -1:] != 0)
+    shares = np.divide(path, path[:, -1:], out=_POINTS + 0 * path, where=path[:, -1:] != 0)
     evolutions = dataclasses.replace(evolutions, protocol=shares)
     legs = share_out(max(sweeps, len(ensembles)), evolutions.lengths)
     drawn = evolutions.outwards("cooling", legs, np.arange(_POPULATIONS), True, keep_fields=True)

@@ -7,9 +7,9 @@ import numpy as np
 
 from xyjax.analysis import independence
 from xyjax.errors import RequestError
-from xyjax.jobs import collecting
-from xyjax.jobs.collecting import Chunk, State, Stream
-from xyjax.models.ensembles import Ensembles
+from xyjax.jobs.streams import Carry, Chunk, Stream
+from xyjax.models import Ensembles
+from xyjax.observables.catalogue import Requested
 
 CORRECTIONS = {
     "reweight": "reweighted",
@@ -32,16 +32,17 @@ class WeightedStream(Stream):
     def __init__(
         self,
         ensembles: Ensembles,
+        observables: Requested,
         samples: int,
         correction: str,
-        width: int,
+        lanes: int,
         method: str,
         settings: dict[str, Any],
         population: int = 1,
     ) -> None:
-        self.ensembles, self._width, self._correction = ensembles, width, correction
-        self.binning = collecting.make_binning(
-            ensembles,
+        super().__init__(ensembles, observables)
+        self._lanes, self._correction = lanes, correction
+        self.binning = self.make_binning(
             samples,
             correlated=correction == "metropolis",
             reweighted=correction == "reweight",
@@ -51,40 +52,41 @@ class WeightedStream(Stream):
         self.settings = {
             **settings,
             "method": describe(method, correction),
-            **ensembles.describe(),
+            **self.described,
             "samples": self.binning.samples,
             "correction": correction,
         }
 
     @abc.abstractmethod
-    def draw(self, state: State, numbers: np.ndarray, keep_fields: bool) -> tuple[State, Chunk]:
-        """Those blocks of every row, as `(rows, blocks, width, ...)`."""
+    def draw(self, carry: Carry, numbers: np.ndarray, keep_fields: bool) -> tuple[Carry, Chunk]:
+        """Those blocks of every row, as `(rows, blocks, lanes, ...)`."""
 
-    def blocks_per_chunk(self, state: State) -> int:
-        return max(1, collecting.chunk_samples(self.ensembles) // self._width)
+    def blocks_per_chunk(self, carry: Carry) -> int:
+        return max(1, self.chunk_samples() // self._lanes)
 
-    def advance(self, state: State, step: int, keep_fields: bool) -> tuple[State, Chunk]:
-        first, total = step // self._width, -(-self.binning.samples // self._width)
-        numbers = np.arange(first, min(first + self.blocks_per_chunk(state), total))
-        state, drawn = self.draw(state, numbers, keep_fields)
+    def advance(self, carry: Carry, step: int, keep_fields: bool) -> tuple[Carry, Chunk]:
+        first, total = step // self._lanes, -(-self.binning.samples // self._lanes)
+        numbers = np.arange(first, min(first + self.blocks_per_chunk(carry), total))
+        carry, drawn = self.draw(carry, numbers, keep_fields)
         chunk = {name: v.reshape(len(v), -1, 1, *v.shape[3:]) for name, v in drawn.items()}
-        ensembles = self.ensembles
-        offset = ensembles.model.action_offset(ensembles.couplings)
-        chunk["log_weights"] = chunk["log_weights"] - offset[:, None, None]
-        return self._accept(state, chunk, numbers) if self.binning.correlated else (state, chunk)
+        couplings = self.ensembles.couplings_at(np.arange(len(self.ensembles))[:, None, None])
+        chunk["log_weights"] = self.ensembles.model.absolute_log_weights(
+            chunk["log_weights"], couplings
+        )
+        return self._accept(carry, chunk, numbers) if self.binning.correlated else (carry, chunk)
 
-    def _accept(self, state: State, chunk: Chunk, numbers: np.ndarray) -> tuple[State, Chunk]:
+    def _accept(self, carry: Carry, chunk: Chunk, numbers: np.ndarray) -> tuple[Carry, Chunk]:
         """Runs the independence sampler over the proposals. Their weights stay, to give ln Z."""
         rows, proposed = len(self.ensembles), chunk["log_weights"]
-        present = {name: v[:, :1] for name, v in chunk.items()} | state.get("present", {})
+        present = {name: v[:, :1] for name, v in chunk.items()} | carry.get("present", {})
         pool = {name: np.concatenate([present[name], v], axis=1) for name, v in chunk.items()}
         generators = (np.random.default_rng([self.settings["seed"], number]) for number in numbers)
         log_uniforms = -np.concatenate(
-            [g.exponential(size=(self._width, rows)) for g in generators]
+            [g.exponential(size=(self._lanes, rows)) for g in generators]
         )
         centred = pool["log_weights"][..., 0] - present["log_weights"][..., 0]
         chosen = np.asarray(independence.choose(centred.T, log_uniforms)).T
         chunk = {name: values[np.arange(rows)[:, None], chosen] for name, values in pool.items()}
-        state = state | {"present": {name: values[:, -1:] for name, values in chunk.items()}}
+        carry = carry | {"present": {name: values[:, -1:] for name, values in chunk.items()}}
         accepted = chosen == 1 + np.arange(chosen.shape[1])
-        return state, chunk | {"log_weights": proposed, "accepted": accepted[..., None]}
+        return carry, chunk | {"log_weights": proposed, "accepted": accepted[..., None]}

@@ -8,17 +8,18 @@ import jax
 import numpy as np
 
 from xyjax import devices
-from xyjax.jobs import common
-from xyjax.jobs.collecting import Chunk
-from xyjax.mcmc.kernel import Kernel
-from xyjax.models.ensembles import Ensembles
+from xyjax.jobs import seeds
+from xyjax.jobs.streams import Chunk
+from xyjax.mcmc import Kernel
+from xyjax.models import Ensembles
 from xyjax.nonequilibrium import annealing, protocols
+from xyjax.observables import Measurements
 
 
-def _evolve_block(kernel: Kernel, resample: bool, keep_fields: bool, key: Any, block: Any) -> Any:
+def _evolve_block(kernel: Kernel, options: tuple, key: Any, block: Any) -> Any:
     number, route, start = block
-    key = common.block_key(key, number)
-    return annealing.evolve(kernel, key, route, start, resample=resample, keep_fields=keep_fields)
+    key = seeds.block_key(key, number)
+    return annealing.evolve(kernel, key, route, start, **dict(options))
 
 
 def share_out(updates: int, needs: np.ndarray) -> np.ndarray:
@@ -34,18 +35,23 @@ class Evolutions:
 
     ensembles: Ensembles
     kernel: Kernel
+    measurements: Measurements
     lanes: int  # Evolutions in a block, which is one population if they are resampled.
     seed: int
     protocol: Any = protocols.LINEAR  # Shares `(points,)` for all legs, or `(legs, points)`.
 
     @functools.cached_property
     def order(self) -> np.ndarray:
-        return np.argsort(self.ensembles.couplings[0], kind="stable")
+        """Along the rows' axis, from the end that is nearer to the prior."""
+        axis, prior = self.ensembles.axis, self.ensembles.model.prior_couplings()
+        distances = np.linalg.norm(self.ensembles.points - prior, axis=1)
+        is_falling = distances[axis.argmax()] < distances[axis.argmin()]
+        return np.argsort(-axis if is_falling else axis, kind="stable")
 
     @functools.cached_property
     def points(self) -> np.ndarray:
         """The couplings of the prior and then of each stop, `(1 + legs, couplings)`."""
-        stops = np.transpose(self.ensembles.couplings_at(self.order))
+        stops = self.ensembles.points[self.order]
         return np.array([self.ensembles.model.prior_couplings(), *stops])
 
     @property
@@ -60,10 +66,15 @@ class Evolutions:
 
     def _run(self, purpose: str, blocks: Any, resample: bool, keep_fields: bool) -> Chunk:
         sites = self.lanes * self.ensembles.model.lattice.volume
+        options = {
+            "resample": resample,
+            "keep_fields": keep_fields,
+            "measurements": self.measurements,
+        }
         return devices.map_blocks(
             _evolve_block,
-            (self.kernel, resample, keep_fields),
-            common.key_data(self.seed, purpose),
+            (self.kernel, tuple(options.items())),
+            seeds.key_data(self.seed, purpose),
             blocks,
             block_sites=sites * len(self.ensembles),
             cpu_capacity=int(np.clip(2**17 // sites, 1, 16)),
@@ -78,7 +89,7 @@ class Evolutions:
         keep_fields: bool = False,
     ) -> Chunk:
         """What the blocks of these `numbers` measure at each row, `(rows, blocks, lanes, ...)`."""
-        unused = np.zeros((self.lanes, *self.ensembles.model.lattice.shape), common.float_dtype())
+        unused = np.zeros((self.lanes, *self.ensembles.model.field_shape), devices.float_dtype())
         each = (self._route(self.points, legs, self.protocol), annealing.Start(unused, False))
         repeated = jax.tree.map(lambda x: np.broadcast_to(x, (len(numbers), *np.shape(x))), each)
         drawn = self._run(purpose, (numbers, *repeated), resample, keep_fields)

@@ -5,12 +5,12 @@ from typing import Any
 import jax
 import numpy as np
 
-from xyjax.jobs import common
+from xyjax import devices
+from xyjax.jobs.chain_blocks import state_in
 from xyjax.jobs.chains import ChainStream
-from xyjax.jobs.common import Output
-from xyjax.mcmc import algorithms, kernel
+from xyjax.jobs.output import Output
+from xyjax.mcmc import init_state, make_kernel
 from xyjax.models.ensembles import MAX_ROWS, Ensembles
-from xyjax.models.phi4 import Phi4
 from xyjax.training.batches import ChainFeed, Feed, TableFeed
 from xyjax.training.losses import GROUP, Batch
 
@@ -46,12 +46,13 @@ class Feeding:
         self._groups = groups * (-(-_TRAINING_POINTS // groups) if np.ptp(ensembles.axis) else 1)
         self._grid = ensembles.refined(min(self._groups, MAX_ROWS))
         self.chains = GROUP * self._groups * uses_chains
-        self.feed: Feed = TableFeed(self.slot_size)
+        self.feed: Feed = TableFeed(
+            self.slot_size, tuple(np.flatnonzero(model.lattice.periodic).tolist())
+        )
         self.shared = Batch((self._grid if data is None else ensembles).couplings, data)
         if uses_chains:
-            self.feed = ChainFeed(
-                algorithms.make_kernel(model), 1 if isinstance(model, Phi4) else 2
-            )
+            # A scalar field's sweep holds a cluster, and so goes further.
+            self.feed = ChainFeed(make_kernel(model), 2 if model.space.is_unit else 1)
 
     def warm_slots(self, seed: int, output: Output) -> Any:
         """Equilibrated chains and their couplings, `(slots, reservoirs, ..., slot size)`."""
@@ -60,13 +61,15 @@ class Feeding:
         grid = self._grid
         per_row = GROUP * -(-self._groups // len(grid))
         stream = ChainStream(grid, per_row, chains=per_row, seed=seed, purpose="feed")
-        warm = jax.tree.map(np.asarray, stream.chains_in(stream.start(output)))
+        warm = jax.tree.map(np.asarray, state_in(stream.start(output)))
         # Interleaving gives each micro-batch temperatures from all over the range.
         groups = np.arange(self._groups).reshape(self.slot_size // GROUP, -1, self.slots).T
         groups = groups * (len(grid) * per_row // GROUP) // self._groups
         lanes = (GROUP * groups[..., None] + np.arange(GROUP)).reshape(*groups.shape[:2], -1)
         rows, within = divmod(lanes, per_row)
-        state = jax.tree.map(lambda v: np.moveaxis(stream.by_row(v)[rows, within], 2, -1), warm)
+        state = jax.tree.map(
+            lambda v: np.moveaxis(stream.blocks.by_row(v)[rows, within], 2, -1), warm
+        )
         return state, grid.couplings_at(rows)
 
     def slot_template(self) -> Any:
@@ -74,5 +77,8 @@ class Feeding:
         if not self._uses_chains:
             return ()
         model = self._grid.model
-        fields = jax.ShapeDtypeStruct((1, *model.lattice.shape), common.float_dtype())
-        return jax.eval_shape(lambda x: kernel.init_state(model, x), fields), self._grid.couplings
+        fields = jax.ShapeDtypeStruct((1, *model.field_shape), devices.float_dtype())
+        kernel, couplings = make_kernel(model), self._grid.couplings_at(np.zeros(1, int))
+        return jax.eval_shape(
+            lambda x, c: kernel.ready(init_state(model, x), c), fields, couplings
+        ), couplings

@@ -6,17 +6,18 @@ from typing import Any, NamedTuple
 import jax
 import numpy as np
 
-from xyjax.jobs import collecting, common, corrections, sampling
+from xyjax.flows.trained import Source, Trained
+from xyjax.jobs import collecting, corrections, sampling, streams
 from xyjax.jobs.chains import ChainStream
-from xyjax.jobs.collecting import State
-from xyjax.jobs.common import NO_OUTPUT, Output
+from xyjax.jobs.output import NO_OUTPUT, Output
 from xyjax.jobs.recipes import DEFAULT_RECIPE, Recipe
+from xyjax.jobs.streams import Carry
 from xyjax.jobs.training import Training
-from xyjax.models.ensembles import Ensembles
-from xyjax.models.spins import SpinModel
+from xyjax.models import Ensembles
+from xyjax.observables import vortices
+from xyjax.observables.catalogue import Requested
 from xyjax.report.results import Result
 from xyjax.storage import folders
-from xyjax.storage.trained import Trained
 
 _PICTURE_BETA = 0.9  # Just above the transition, where there are a few vortices to see.
 
@@ -27,17 +28,18 @@ class Run(NamedTuple):
     trained: Trained
 
 
-def _draw(ensembles: Ensembles, flow: Result, chains: Result, state: State) -> Any:
+def _draw(ensembles: Ensembles, flow: Result, chains: Result, carry: Carry) -> Any:
     from xyjax.report import figures  # Matplotlib is slow to import.
 
     model, picture = ensembles.model, None
-    if isinstance(model, SpinModel) and model.lattice.dimensions == 2:
+    if vortices.has_vortices(model) and model.lattice.is_hypercubic:
         row = np.abs(ensembles.couplings.beta - _PICTURE_BETA).argmin()
-        angles = state["example"][row]
-        windings = jax.jit(lambda x: model.windings(model.vectors(model.to_components(x))))(
-            angles[None]
-        )
-        picture = figures.Picture(angles, np.reshape(windings, angles.shape), ensembles.axis[row])
+        angles, couplings = carry["example"][row], ensembles.couplings_at(np.array([row]))
+        (windings,) = jax.jit(
+            lambda x: vortices.windings(model, model.to_components(x), couplings)
+        )(angles[None])
+        temperature = ensembles.parameters["temperature"][row]
+        picture = figures.Picture(angles, np.reshape(windings, angles.shape), temperature)
     return figures.draw_result(flow, chains, picture)
 
 
@@ -48,37 +50,60 @@ def run(
     *,
     correction: str | None = None,
     data: np.ndarray | None = None,
-    checkpoint: sampling.Checkpoint | None = None,
+    checkpoint: Source | None = None,
+    observables: Requested = None,
     seed: int = 0,
     output: Output = NO_OUTPUT,
     **chain_options: Any,
 ) -> Run:
-    """`train`, `sample` and `monte_carlo`, whose options `chain_options` holds, in one folder."""
+    """Trains a flow, samples it, and runs chains beside it. Gives `flow`, `chains` and `trained`.
+
+    Args:
+        ensembles: The model and its rows.
+        recipe: As for `train`.
+        samples: For each row, of the flow and of the chains.
+        correction: As for `sample`.
+        data: As for `train`.
+        checkpoint: As for `train`.
+        observables: As for `monte_carlo`.
+        seed: The same seed and settings give the same numbers.
+        output: What to write and show.
+        chain_options: The `algorithm`, `thin`, `warmup` and `chains` of `monte_carlo`.
+    """
     device_count = output.device_count()
     training = Training(ensembles, recipe, data, checkpoint, seed, device_count=device_count)
-    correction = correction or sampling.default_correction(training.sampler)
+    correction = correction or training.sampler.correction
     if samples is None:
         # Raw samples gain little from a small error, and the CC-CSF draws them slowly.
-        samples = 2000 if correction == "none" else common.DEFAULT_SAMPLES
+        samples = 2000 if correction == "none" else streams.DEFAULT_SAMPLES
     chain_stream = ChainStream(
-        ensembles, samples, seed=seed, device_count=device_count, **chain_options
+        ensembles,
+        samples,
+        seed=seed,
+        observables=observables,
+        device_count=device_count,
+        **chain_options,
     )
-    collecting.require_room(ensembles, 2 * samples, output)
-    settings = training.settings | {
-        "command": "run",
-        "method": corrections.describe(f"{training.sampler.name} flow", correction),
-        "correction": correction,
-        **{
-            name: chain_stream.settings[name]
-            for name in ("samples", "algorithm", "thin", "warmup", "chains")
-        },
-    }
-    with sampling.sparing(checkpoint, output).claim(settings):
+    collecting.require_room(chain_stream, output, runs=2)
+    settings = (
+        training.settings
+        | chain_stream.described
+        | {
+            "command": "run",
+            "method": corrections.describe(f"{training.sampler.name} flow", correction),
+            "correction": correction,
+            **{
+                name: chain_stream.settings[name]
+                for name in ("samples", "algorithm", "thin", "warmup", "chains")
+            },
+        }
+    )
+    with output.sparing(checkpoint).claim(settings, ensembles.model):
         trained = training.execute(output, with_figure=False)
         beside = dataclasses.replace(output, folder=output.path(folders.CHAINS), overwrite=False)
         chains = collecting.execute(chain_stream, beside)
-        stream = sampling.FlowStream(ensembles, trained, samples, correction, seed)
+        stream = sampling.FlowStream(ensembles, trained, samples, correction, seed, observables)
         flow = collecting.collect(
-            stream, output, lambda r, state: _draw(ensembles, r, chains, state)
+            stream, output, lambda r, carry: _draw(ensembles, r, chains, carry)
         )
     return Run(flow, chains, trained)

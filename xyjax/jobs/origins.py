@@ -6,15 +6,23 @@ import numpy as np
 
 
 class Origin(NamedTuple):
-    """Sample n is step n // chains of chain n % chains."""
+    """How some configurations were drawn.
+
+    Args:
+        chains: Sample n is step n // chains of chain n % chains.
+        population: Consecutive samples that resampling has tied together.
+        correction: As for `xyjax.sample`, or empty for Markov chains.
+        log_weights: `(rows, samples)`, for the corrections "reweight" and "none".
+        problems: Why their run did not trust each row, which the samples alone may not show.
+        ess_target: Of each row, which the errors of weighted samples allow for.
+    """
 
     chains: int = 1
     population: int = 1
     correction: str = ""
     log_weights: np.ndarray | float = 0.0
-    # Why the run that drew them did not trust each row. The samples alone may not show it.
     problems: np.ndarray | None = None
-    ess_target: np.ndarray | None = None  # Which the errors of weighted samples allow for.
+    ess_target: np.ndarray | None = None
 
 
 class Drawn(np.ndarray):

@@ -5,66 +5,78 @@ from typing import Any
 
 import numpy as np
 
-from xyjax.analysis import estimates, trust
-from xyjax.analysis.tally import Binning, Tally
-from xyjax.models import measurements
-from xyjax.models.ensembles import Ensembles
+from xyjax.analysis import diagnostics, estimates, trust
+from xyjax.analysis.estimates import Estimate
+from xyjax.analysis.tally import Tally
+from xyjax.jobs.streams import Stream
+from xyjax.observables import magnetization
+from xyjax.report.results import Result
 from xyjax.storage.tables import Table
 
 
-def judge(
-    ensembles: Ensembles,
-    tally: Tally,
-    binning: Binning,
-    correction: str | None,
-    extra: Mapping[str, np.ndarray],
-    remedy: str,
-) -> list[dict[str, Any]]:
+def _has_exact_weights(stream: Stream, tally: Tally) -> bool:
+    return "weight" in tally.sums and stream.settings.get("correction") != "none"
+
+
+def judge(stream: Stream, tally: Tally, extra: Mapping[str, np.ndarray]) -> list[dict[str, Any]]:
     """Each row's diagnostics, and its `problem`. One that `extra` already has is final."""
     rows = []
-    for row in range(len(ensembles)):
-        diagnostics: dict[str, Any] = estimates.diagnose_row(ensembles, row, tally, binning)
-        diagnostics |= {name: values[row].item() for name, values in extra.items()}
-        problem = diagnostics.pop("problem", "")
-        cause = trust.problem(diagnostics, binning.samples, _has_exact_weights(tally, correction))
-        diagnostics.pop("settled", None)
-        rows.append(diagnostics | {"problem": problem or (cause and f"{cause}; {remedy}.")})
+    for row in range(len(stream.ensembles)):
+        found: dict[str, Any] = diagnostics.diagnose(
+            tally.row(row), stream.binning, stream.measurements.watched
+        )
+        found |= {name: values[row].item() for name, values in extra.items()}
+        problem = found.pop("problem", "")
+        cause = trust.problem(found, stream.binning.samples, _has_exact_weights(stream, tally))
+        found.pop("settled", None)
+        rows.append(found | {"problem": problem or (cause and f"{cause}; {stream.remedy}.")})
     return rows
 
 
-def _has_exact_weights(tally: Tally, correction: str | None) -> bool:
-    return "weight" in tally.sums and correction != "none"
+def tabulate(stream: Stream, tally: Tally, verdicts: list[dict[str, Any]]) -> Result:
+    """The result, given what `judge` found."""
+    ensembles, rows = stream.ensembles, len(verdicts)
+    exact_weights = _has_exact_weights(stream, tally)
+    by_row = [
+        estimates.estimate(
+            stream.measurements,
+            ensembles.row(row),
+            tally.row(row),
+            stream.binning,
+            verdict,
+            exact_weights,
+        )
+        for row, verdict in enumerate(verdicts)
+    ]
+    columns = {name: np.array([verdict[name] for verdict in verdicts]) for name in verdicts[0]}
+    table = ensembles.labels | {
+        "samples": np.full(rows, stream.binning.samples),
+        "ess": columns["ess"],
+    }
+    problems, arrays = columns.pop("problem"), {}
+    for name in by_row[0]:
+        both = np.array([found[name] for found in by_row])
+        both[problems != ""] = np.nan
+        if both.ndim > 2:
+            arrays[name] = Estimate(both[:, 0], both[:, 1])
+        else:
+            table[name], table[f"{name}_err"] = both.T
+    marks = (
+        {"approximate": np.ones(rows, int)} if stream.settings.get("correction") == "none" else {}
+    )
+    correlation = _correlation_table(stream, arrays.pop("correlation", None), marks)
+    if notes := stream.measurements.notes:
+        marks["note"] = np.full(rows, " ".join(f"No {name}: {why}." for name, why in notes.items()))
+    table |= columns | marks | {"problem": problems}
+    return Result(stream.settings, table, correlation, arrays=arrays)
 
 
-def tabulate(
-    ensembles: Ensembles,
-    tally: Tally,
-    binning: Binning,
-    correction: str | None,
-    verdicts: list[dict[str, Any]],
-) -> tuple[Table, Table]:
-    """The columns of observables.csv and of correlation.csv, given what `judge` found."""
-    labels = {name: ensembles.parameters[name] for name in ensembles.model.labels}
-    exact_weights = _has_exact_weights(tally, correction)
-    note = " ".join(f"No {name}: {why}." for name, why in ensembles.model.notes.items())
-    rows = []
-    for row, verdict in enumerate(verdicts):
-        problem = verdict["problem"]
-        diagnostics = {name: value for name, value in verdict.items() if name != "problem"}
-        cells: dict[str, object] = {"samples": binning.samples, "ess": diagnostics["ess"]}
-        found = estimates.estimate_row(ensembles, row, tally, binning, exact_weights, diagnostics)
-        for name, estimate in found.items():
-            cells[name], cells[f"{name}_err"] = (
-                part * np.nan if problem else part for part in estimate
-            )
-        marks: dict[str, object] = {"approximate": 1} if correction == "none" else {}
-        marks |= {"note": note} if note else {}
-        rows.append(cells | diagnostics | marks | {"problem": problem})
-    table = labels | {name: np.array([cells[name] for cells in rows]) for name in rows[0]}
-    distances = measurements.distances(ensembles.model.lattice)
-    correlation = {name: np.repeat(values, len(distances)) for name, values in labels.items()}
-    correlation["distance"] = np.tile(distances, len(ensembles))
-    correlation |= {name: table.pop(name).ravel() for name in ("correlation", "correlation_err")}
-    if correction == "none":
-        correlation["approximate"] = np.ones_like(correlation["distance"])
-    return table, correlation
+def _correlation_table(stream: Stream, found: Estimate | None, marks: Table) -> Table:
+    """The columns of correlation.csv."""
+    if found is None:
+        return {}
+    distances = magnetization.distances(stream.ensembles.model.lattice.shape[0])
+    table = {name: np.repeat(v, len(distances)) for name, v in stream.ensembles.labels.items()}
+    table["distance"] = np.tile(distances, len(stream.ensembles))
+    table |= {"correlation": found.value.ravel(), "correlation_err": found.error.ravel()}
+    return table | {name: np.repeat(values, len(distances)) for name, values in marks.items()}

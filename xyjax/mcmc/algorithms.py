@@ -1,54 +1,76 @@
-"""The named algorithms: which kernels, in what mix, for which model."""
+"""The named algorithms: which kernels, in what mix, for what a model supports."""
 
 from xyjax.errors import RequestError
 from xyjax.mcmc.cluster import Wolff
 from xyjax.mcmc.global_moves import SignFlip, Twist
-from xyjax.mcmc.heatbath import Phi4HeatBath, XYHeatBath
-from xyjax.mcmc.kernel import Kernel, Mix
-from xyjax.mcmc.metropolis import WIDEST_TURN, Metropolis, RandomSiteMetropolis
+from xyjax.mcmc.heatbath import HeatBath
+from xyjax.mcmc.kernel import Kernel
+from xyjax.mcmc.metropolis import Metropolis, RandomSiteMetropolis
+from xyjax.mcmc.mix import Mix
 from xyjax.mcmc.overrelaxation import Overrelaxation
-from xyjax.models.base import Model
-from xyjax.models.phi4 import Phi4
-from xyjax.models.spins import XY
+from xyjax.models import Model
+
+Parts = list[tuple[Kernel, int]]
 
 
-def make_kernel(model: Model, algorithm: str = "auto") -> Kernel:
-    """The kernel whose step is one sweep of `algorithm`. Every choice is ergodic."""
-    local: dict[str, list[tuple[Kernel, int]]] = {
-        "metropolis": [(Metropolis(model), 1)],
-        "random_site": [(RandomSiteMetropolis(model), 1)],
-    }
-    if isinstance(model, XY):
+def _mixes(model: Model) -> dict[str, Parts]:
+    """Each algorithm that `model` supports. Every one is ergodic."""
+    space, metropolis = model.space, (Metropolis(model), 1)
+    mixes: dict[str, Parts] = {"metropolis": [metropolis], "auto": [(Metropolis(model), 2)]}
+    if space.is_unit and space.is_continuous:
+        # Wide proposals cross between the wells that a user's bond may have.
+        mixes["auto"].append((Metropolis(model, step_size=space.widest_step), 1))
+    if RandomSiteMetropolis.supports(model):
+        mixes["random_site"] = [(RandomSiteMetropolis(model), 1)]
+    cluster: Parts = [(Wolff(model), 1)] if Wolff.supports(model) else []
+    if cluster:
+        # A mirror keeps a site's length, so only unit spins need no other update.
+        mixes["wolff"] = cluster if space.is_unit else [metropolis, *cluster]
+    if HeatBath.supports(model):
+        mixes["heatbath"] = [(HeatBath(model), 1)]
+        mixes["auto"] = [metropolis, (HeatBath(model), 2), *cluster]
+    if Overrelaxation.supports(model):
         # A mirror sweep carries a spin wave about a site, so their number follows the side.
         mirrors = (Overrelaxation(model), min(2 + max(model.lattice.shape) // 10, 64))
-        local |= {
-            "heatbath": [(XYHeatBath(model), 1)],
-            "overrelaxation": [(Metropolis(model), 1), mirrors],
-            "auto": [(XYHeatBath(model), 1), mirrors],
-            "wolff": [(Wolff(model), 1)],
-        }
-        across: list[tuple[Kernel, int]] = [(Twist(model), 1)] if model.winding_axes else []
-    elif isinstance(model, Phi4):
-        local |= {
-            "heatbath": [(Phi4HeatBath(model), 1)],
-            "wolff": [(Metropolis(model), 1), (Wolff(model), 1)],
-            "auto": [(Metropolis(model), 1), (Phi4HeatBath(model), 2), (Wolff(model), 1)],
-        }
-        across = [(SignFlip(model), 1)]
-    else:
-        # Wide proposals cross between the wells that a user's bond may have.
-        local["auto"] = [(Metropolis(model), 2), (Metropolis(model, fixed_width=WIDEST_TURN), 1)]
-        across = [(Twist(model), 1)]
-    if algorithm not in local:
+        mixes["overrelaxation"] = [metropolis, mirrors]
+        mixes["auto"] = [*mixes.get("heatbath", [metropolis]), mirrors]
+    return mixes
+
+
+def _across_sectors(model: Model) -> Parts:
+    if SignFlip.supports(model):
+        return [(SignFlip(model), 1)]
+    # A model of several phases may lock in a winding, or an orientation, on any lattice.
+    locks = model.winding_axes or not (model.has_one_phase and model.is_isotropic)
+    return [(Twist(model), 1)] if Twist.supports(model) and locks else []
+
+
+def make_kernel(model: Model, algorithm: str | Kernel = "auto") -> Kernel:
+    """The kernel whose step is one sweep of a named algorithm.
+
+    Args:
+        model: What it samples.
+        algorithm: One of the names of `xyjax.monte_carlo`, or a kernel, which is checked.
+    """
+    if isinstance(algorithm, Kernel):
+        if algorithm.model != model or not algorithm.supports(model):
+            raise RequestError(
+                "`algorithm` is a kernel for another model than that of `ensembles`."
+            )
+        return algorithm
+    mixes = _mixes(model)
+    if algorithm not in mixes:
         raise RequestError(
-            f"`algorithm`={algorithm} is not for the {model.name} model: "
-            f"choose from {', '.join(sorted(local))}."
+            f"`algorithm`={algorithm} is not for this {model.name} model: "
+            f"choose from {', '.join(sorted(mixes))}."
         )
-    parts = (*local[algorithm], *across)
+    parts = (*mixes[algorithm], *_across_sectors(model))
     return parts[0][0] if len(parts) == 1 and parts[0][1] == 1 else Mix(model, parts)
 
 
-def has_width(kernel: Kernel) -> bool:
-    """Whether the kernel's `Info` is that of a Metropolis proposal for warm-up to tune."""
-    first = kernel.parts[0][0] if isinstance(kernel, Mix) else kernel
-    return isinstance(first, Metropolis | RandomSiteMetropolis)
+def evolution_kernel(model: Model) -> Kernel:
+    """For evolutions, whose couplings change after every sweep, so that cheap sweeps are best."""
+    is_cheaper = HeatBath.supports(model) and not Overrelaxation.supports(model)
+    if is_cheaper and model.all_terms("is_mirror_symmetric"):
+        return HeatBath(model)  # The prior is symmetric already, so no flip is needed.
+    return make_kernel(model, "heatbath" if is_cheaper else "auto")

@@ -5,17 +5,17 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 
-from xyjax.mcmc.kernel import Kernel, State, join_colours
-from xyjax.mcmc.metropolis import tune_width
-from xyjax.models.base import Components, Couplings, Model
+from xyjax.mcmc.kernel import Kernel, State, join_colours, state_fields
+from xyjax.models import Couplings
+from xyjax.observables import Measurements
 
 
 def observe(
-    model: Model, components: Components, couplings: Couplings, keep_fields: bool
+    measurements: Measurements, state: State, couplings: Couplings, keep_fields: bool
 ) -> dict[str, jax.Array]:
-    """The model's measurements, with the `configurations` if they are to be kept."""
-    kept = {"configurations": model.to_fields(components)} if keep_fields else {}
-    return model.measure(components, couplings) | kept
+    """The chains' measurements, with their `configurations` if those are to be kept."""
+    kept = {"configurations": state_fields(measurements.model, state)} if keep_fields else {}
+    return measurements.measure(join_colours(state.colours), couplings, by_colour=True) | kept
 
 
 def advance(
@@ -27,18 +27,25 @@ def advance(
     sweeps: jax.Array | int,
     tuning: bool = False,
 ) -> State:
-    """Runs the sweeps numbered from `first`, each on a stream derived from its number.
+    """Runs some sweeps, each on a random stream that follows from `key` and its number.
 
-    `tuning` adapts the proposal's width, which breaks detailed balance: use it in warm-up only.
+    Args:
+        kernel: Whose step is a sweep.
+        key: The same for every part of a run.
+        state: The chains.
+        couplings: With leaves `(batch,)`.
+        first: The number of the first sweep.
+        sweeps: How many.
+        tuning: Whether the kernel adapts, which breaks detailed balance: use it in warm-up only.
     """
 
     def sweep(offset: jax.Array, state: State) -> State:
         number = jnp.uint32(first) + jnp.uint32(offset)
         state, info = kernel.step(jax.random.fold_in(key, number), state, couplings)
-        gain = 1 / (0.5 + number.astype(state.width.dtype) / 16)
-        return tune_width(kernel.model, state, info, gain) if tuning else state
+        gain = 1 / (0.5 + number.astype(state.zeros.dtype) / 16)
+        return state._replace(own=kernel.adapt(state.own, info, gain)) if tuning else state
 
-    return jax.lax.fori_loop(0, sweeps, sweep, state)
+    return jax.lax.fori_loop(0, sweeps, sweep, kernel.ready(state, couplings))
 
 
 def run_chain(
@@ -53,28 +60,46 @@ def run_chain(
     stop: jax.Array | None = None,
     tuning: bool = False,
     keep_fields: bool = False,
+    measurements: Measurements | None = None,
 ) -> tuple[State, dict[str, jax.Array]]:
-    """Measures after every `thin` sweeps, giving arrays `(steps, batch, ...)`.
+    """A `lax.scan` over sweeps. Gives the last state, and measurements `(steps, batch, ...)`.
 
-    Steps from a traced `stop` onwards are skipped and left zero, so that one compiled program
-    serves runs of any length.
+    Args:
+        kernel: As for `advance`.
+        key: As for `advance`.
+        state: The chains.
+        couplings: With leaves `(batch,)`.
+        steps: How many times to measure.
+        thin: The sweeps before each measurement.
+        first: The number of the first sweep.
+        stop: Steps from this traced one onwards are skipped and left zero, so that one compiled
+            program serves runs of any length. The scan is then a loop.
+        tuning: As for `advance`.
+        keep_fields: Whether to give the `configurations` too.
+        measurements: By default, those that every job makes.
     """
-    model = kernel.model.by_colour
+    probes = measurements or Measurements(kernel.model)
+    state = kernel.ready(state, couplings)
 
     @jax.jit
     def measured(state: State) -> dict[str, jax.Array]:
-        return observe(model, join_colours(state.colours), couplings, keep_fields)
+        return observe(probes, state, couplings, keep_fields)
 
-    def step(index: jax.Array, carry: tuple[State, Any]) -> tuple[State, Any]:
+    def step(state: State, index: jax.Array) -> tuple[State, dict[str, jax.Array]]:
         start = jnp.uint32(first) + jnp.uint32(index) * jnp.uint32(thin)
-        state = advance(kernel, key, carry[0], couplings, start, thin, tuning)
-        return state, jax.tree.map(
-            lambda series, value: jax.lax.dynamic_update_index_in_dim(series, value, index, 0),
-            carry[1],
-            measured(state),
-        )
+        state = advance(kernel, key, state, couplings, start, thin, tuning)
+        return state, measured(state)
 
-    empty = jax.tree.map(
-        lambda leaf: jnp.zeros((steps, *leaf.shape), leaf.dtype), jax.eval_shape(measured, state)
-    )
-    return jax.lax.fori_loop(0, steps if stop is None else stop, step, (state, empty))
+    if stop is None:
+        return jax.lax.scan(step, state, jnp.arange(steps))
+
+    def record(index: jax.Array, carry: tuple[State, Any]) -> tuple[State, Any]:
+        state, values = step(carry[0], index)
+        put = jax.lax.dynamic_update_index_in_dim
+        return state, {
+            name: put(series, values[name], index, 0) for name, series in carry[1].items()
+        }
+
+    shapes = jax.eval_shape(measured, state)
+    empty = {name: jnp.zeros((steps, *leaf.shape), leaf.dtype) for name, leaf in shapes.items()}
+    return jax.lax.fori_loop(0, stop, record, (state, empty))

@@ -8,9 +8,19 @@ import numpy as np
 
 from xyjax import noise
 from xyjax.fusion import once
-from xyjax.mcmc import kernel
-from xyjax.mcmc.kernel import Info, Kernel, State
-from xyjax.models.base import Couplings
+from xyjax.mcmc.kernel import Info, Kernel, State, join_colours, split_colours
+from xyjax.models import Couplings, Model
+from xyjax.spaces import Components
+
+
+def _decide(
+    model: Model, uniform: jax.Array, old: Components, new: Components, couplings: Couplings
+) -> tuple[tuple[Components, ...], Info]:
+    """The Metropolis test between whole fields of `model.by_colour`."""
+    action = model.by_colour.component_action
+    accepted = uniform < jnp.exp(action(old, couplings) - action(new, couplings))
+    chosen = tuple(jnp.where(accepted, n, o) for n, o in zip(new, old, strict=True))
+    return split_colours(model.lattice, chosen), Info(accepted.astype(uniform.dtype))
 
 
 @dataclasses.dataclass(frozen=True)
@@ -18,32 +28,49 @@ class Twist(Kernel):
     """Proposes a random rotation, with -1, 0 or +1 more turns round one axis of the torus.
 
     A ring or a long strip visits several winding numbers at temperatures where no spin can slip.
+
+    Args:
+        model: What it samples.
     """
 
+    @classmethod
+    def supports(cls, model: Model) -> bool:
+        return model.space.is_angle and model.space.is_continuous
+
     def step(self, key: jax.Array, state: State, couplings: Couplings) -> tuple[State, Info]:
-        model, lattice = self.model.by_colour, self.model.by_colour.lattice
-        shape, dtype = state.width.shape, state.width.dtype
-        choice, rotation = noise.uniform_pair(key, shape, dtype, 0)
-        uniform, _ = noise.uniform_pair(key, shape, dtype, 1)
+        lattice, dtype = self.model.by_colour.lattice, state.zeros.dtype
+        draw = noise.draws(key, state.zeros.shape, dtype)
+        choice, rotation = draw(0)
         choice = (choice * 3 * lattice.dimensions).astype(jnp.int32)
         turns = jax.nn.one_hot(choice // 3, lattice.dimensions, dtype=dtype, axis=0)
         turns *= choice % 3 - 1
-        phases = (lattice.coordinates / lattice.shape).astype(dtype).T[:, :, None, None]
-        shift = 2 * np.pi * sum(map(jnp.multiply, phases, turns), rotation)
-        old = kernel.join_colours(state.colours)
-        new = once(model.encode(model.decode(old) + shift))
-        change = model.component_action(new, couplings) - model.component_action(old, couplings)
-        accepted = uniform < jnp.exp(-change)
-        chosen = tuple(jnp.where(accepted, n, o) for n, o in zip(new, old, strict=True))
-        colours = kernel.split_colours(lattice, chosen)
-        return state._replace(colours=colours), Info(accepted.astype(dtype))
+        phases = lattice.turns.astype(dtype).T[:, :, None, None]
+        shift = sum(map(jnp.multiply, phases, once(turns)), once(2 * np.pi * rotation))
+        old = join_colours(state.colours)
+        new = once(self.model.space.shift(old, shift))
+        colours, info = _decide(self.model, draw(1)[0], old, new, couplings)
+        return state._replace(colours=colours), info
 
 
 @dataclasses.dataclass(frozen=True)
 class SignFlip(Kernel):
-    """Takes φ to -φ half the time, so that a chain in the broken phase visits both peaks."""
+    """Proposes φ → -φ half the time, so that a chain in the broken phase visits both peaks.
+
+    Args:
+        model: What it samples.
+    """
+
+    @classmethod
+    def supports(cls, model: Model) -> bool:
+        return model.space.is_real
 
     def step(self, key: jax.Array, state: State, couplings: Couplings) -> tuple[State, Info]:
-        flipped = noise.uniform_pair(key, state.width.shape, state.width.dtype)[0] < 0.5
-        colours = jax.tree.map(lambda values: jnp.where(flipped, -values, values), state.colours)
-        return state._replace(colours=colours), Info(flipped.astype(state.width.dtype))
+        first, second = noise.uniform_pair(key, state.zeros.shape, state.zeros.dtype)
+        flipped = jax.tree.map(
+            lambda values: jnp.where(first < 0.5, -values, values), state.colours
+        )
+        if self.model.all_terms("is_mirror_symmetric"):
+            return state._replace(colours=flipped), Info(state.zeros + 1)
+        old, new = join_colours(state.colours), join_colours(flipped)
+        colours, info = _decide(self.model, second, old, new, couplings)
+        return state._replace(colours=colours), info

@@ -1,37 +1,56 @@
-"""The state of a batch of chains, and the two ways in which kernels are put together."""
+"""The state of a batch of chains, and what every kernel offers."""
 
 import abc
 import dataclasses
-import functools
-from collections.abc import Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xyjax import noise
+from xyjax.errors import RequestError
 from xyjax.fusion import apart
-from xyjax.lattice import Lattice, take_rows
-from xyjax.models.base import Components, Couplings, Model
-from xyjax.models.measurements import site_sum
+from xyjax.lattice import Lattice
+from xyjax.models import Couplings, Model
+from xyjax.spaces import Components
 
 # A field split by colour, so that an update computes nothing that it must then mask away.
 Colours = tuple[Components, ...]
+Own = dict[str, jax.Array]
 
 
 class State(NamedTuple):
+    """A batch of chains.
+
+    Args:
+        colours: Their fields, in the kernels' layout. `state_fields` gives them as users see them.
+        own: The kernel's arrays by name, such as a step size. Their last axis is the batch.
+    """
+
     colours: Colours
-    width: jax.Array  # Of each chain's Metropolis proposal, `(batch,)`.
+    own: Own
+
+    @property
+    def zeros(self) -> jax.Array:
+        """`(batch,)`, of the fields' dtype."""
+        return jnp.zeros(self.colours[0][0].shape[-1:], self.colours[0][0].dtype)
 
 
 class Info(NamedTuple):
-    acceptance: jax.Array  # The fraction of sites that moved, `(batch,)`.
+    """What a step did.
+
+    Args:
+        acceptance: The share of its proposals that each chain accepted, `(batch,)`.
+        parts: For a mix of kernels, the `Info` of each.
+    """
+
+    acceptance: jax.Array
+    parts: tuple[Any, ...] = ()
 
 
 def split_colours(lattice: Lattice, components: Components) -> Colours:
     """The inverse of `join_colours`."""
-    ends = np.cumsum([len(sites) for sites in lattice.colours[:-1]])
+    ends = np.cumsum([len(sites) for sites in lattice.colours[:-1]], dtype=int)
     return tuple(zip(*(jnp.split(c, ends) for c in components), strict=True))
 
 
@@ -42,104 +61,80 @@ def join_colours(colours: Colours) -> Components:
     return apart(lambda c: tuple(map(jnp.concatenate, zip(*c, strict=True))), colours)
 
 
-@functools.cache
-def _neighbour_tables(lattice: Lattice, colour: int) -> np.ndarray:
-    """Where a colour's neighbours lie among the other colours, `(2 * dimensions, sites)`."""
-    others = np.concatenate(lattice.colours[:colour] + lattice.colours[colour + 1 :])
-    position = np.zeros(lattice.volume, np.int32)
-    position[others] = np.arange(len(others))
-    return position[lattice.neighbours[:, lattice.colours[colour]]]
+def init_state(model: Model, fields: jax.Array) -> State:
+    """Chains at given configurations. `advance` and `run_chain` add the kernel's own arrays.
 
-
-def neighbours_of(lattice: Lattice, colours: Colours, colour: int) -> list[Components]:
-    """The neighbours of one colour's sites, in the order of `Lattice.neighbours`."""
-    others = join_colours(colours[:colour] + colours[colour + 1 :])
-    tables = _neighbour_tables(lattice, colour)
-    return [tuple(take_rows(component, table) for component in others) for table in tables]
-
-
-def local_field(neighbours: Sequence[Components]) -> Components:
-    """The sum of the neighbours."""
-    return tuple(functools.reduce(jnp.add, parts) for parts in zip(*neighbours, strict=True))
-
-
-def with_colour(colours: Colours, colour: int, sites: Components) -> Colours:
-    return (*colours[:colour], sites, *colours[colour + 1 :])
-
-
-def init_state(model: Model, fields: jax.Array, width: jax.Array | float = 1.0) -> State:
-    """Chains at `fields` `(batch, *shape)`."""
-    colours = split_colours(model.lattice, model.by_colour.to_components(fields))
-    return State(colours, jnp.full(len(fields), width, fields.dtype))
+    Args:
+        model: Whose configurations they are.
+        fields: `(batch, *model.field_shape)`.
+    """
+    return State(split_colours(model.lattice, model.by_colour.to_components(fields)), {})
 
 
 def state_fields(model: Model, state: State) -> jax.Array:
-    """The chains' configurations, `(batch, *shape)`."""
+    """The chains' configurations, `(batch, *model.field_shape)`.
+
+    Args:
+        model: Whose chains they are.
+        state: The chains.
+    """
     return model.by_colour.to_fields(join_colours(state.colours))
 
 
 @dataclasses.dataclass(frozen=True)
 class Kernel(abc.ABC):
-    """An update that leaves the model's distribution invariant."""
+    """An update that leaves the model's distribution invariant. It holds no arrays.
+
+    Args:
+        model: What it samples. One that it does not support is refused.
+    """
 
     model: Model
 
+    def __post_init__(self) -> None:
+        if not self.supports(self.model):
+            raise RequestError(
+                f"{type(self).__name__} does not support this {self.model.name} model."
+            )
+
+    @classmethod
+    def supports(cls, model: Model) -> bool:
+        """Whether it is valid for `model`. Ask the model for properties, and not for its class."""
+        return True
+
+    def init(self, state: State, couplings: Couplings) -> Own:
+        """The first values of its own arrays."""
+        return {}
+
     @abc.abstractmethod
     def step(self, key: jax.Array, state: State, couplings: Couplings) -> tuple[State, Info]:
-        """One sweep of every chain."""
+        """One sweep of every chain, at `couplings` whose leaves are `(batch,)`."""
+
+    def adapt(self, own: Own, info: Info, gain: jax.Array) -> Own:
+        """Its own arrays, tuned after a step of warm-up. `gain` falls from 2 as 16/sweeps."""
+        return own
+
+    def ready(self, state: State, couplings: Couplings) -> State:
+        """`state`, with whichever of its own arrays were missing."""
+        return state._replace(own=self.init(state, couplings) | state.own)
 
 
 @dataclasses.dataclass(frozen=True)
-class LocalKernel(Kernel):
-    """A reversible single-site update, swept over one colour after another."""
+class FieldKernel(Kernel):
+    """A kernel that is written for whole configurations, as users see them.
 
-    backwards: bool = False  # The sweep's time reversal takes the colours in the other order.
+    Args:
+        model: What it samples.
+    """
 
     @abc.abstractmethod
     def update(
-        self,
-        uniforms: tuple[jax.Array, jax.Array],
-        sites: Components,
-        neighbours: Sequence[Components],
-        couplings: Couplings,
-        width: jax.Array,
-    ) -> tuple[Components, jax.Array]:
-        """New values for sites that are not neighbours, and which of them moved."""
+        self, key: jax.Array, fields: jax.Array, own: Own, couplings: Couplings
+    ) -> tuple[jax.Array, jax.Array]:
+        """New fields `(batch, *field_shape)`, and the share of proposals accepted, `(batch,)`."""
 
     def step(self, key: jax.Array, state: State, couplings: Couplings) -> tuple[State, Info]:
-        lattice, colours = self.model.lattice, state.colours
-        moved = jnp.zeros_like(state.width)
-        for colour in range(len(colours))[:: -1 if self.backwards else 1]:
-            sites = colours[colour]
-            uniforms = noise.uniform_pair(key, sites[0].shape, sites[0].dtype, colour)
-            neighbours = neighbours_of(lattice, colours, colour)
-            sites, accepted = self.update(uniforms, sites, neighbours, couplings, state.width)
-            colours = with_colour(colours, colour, sites)
-            moved += site_sum(accepted.astype(moved.dtype))
-        return state._replace(colours=colours), Info(moved / lattice.volume)
-
-
-@dataclasses.dataclass(frozen=True)
-class Mix(Kernel):
-    """Kernels in turn, each repeated some times. Its `Info` is that of the first."""
-
-    parts: tuple[tuple[Kernel, int], ...]
-
-    def step(self, key: jax.Array, state: State, couplings: Couplings) -> tuple[State, Info]:
-        keys = jax.random.split(key, sum(repeats for _, repeats in self.parts))
-        infos = []
-        for kernel, repeats in self.parts:
-            state, info = repeat(kernel, keys[:repeats], state, couplings)
-            keys = keys[repeats:]
-            infos.append(info)
-        return state, infos[0]
-
-
-def repeat(
-    kernel: Kernel, keys: jax.Array, state: State, couplings: Couplings
-) -> tuple[State, Info]:
-    """One step for each key, and the mean `Info`."""
-    if len(keys) == 1:
-        return kernel.step(keys[0], state, couplings)
-    state, infos = jax.lax.scan(lambda state, key: kernel.step(key, state, couplings), state, keys)
-    return state, Info(infos.acceptance.mean(axis=0))
+        own = self.ready(state, couplings).own
+        fields, accepted = self.update(key, state_fields(self.model, state), own, couplings)
+        colours = init_state(self.model, fields).colours
+        return state._replace(colours=colours), Info(accepted.astype(fields.dtype))

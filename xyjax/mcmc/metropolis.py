@@ -1,105 +1,143 @@
 """Metropolis updates of single sites."""
 
 import dataclasses
-from collections.abc import Sequence
+from typing import Any
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 
-from xyjax import circle, noise
+from xyjax import noise
 from xyjax.fusion import once
-from xyjax.mcmc import kernel
-from xyjax.mcmc.kernel import Info, Kernel, LocalKernel, State
-from xyjax.models.base import Components, Couplings, Model
-from xyjax.models.spins import XY, SpinModel
+from xyjax.mcmc.kernel import Info, Kernel, Own, State, join_colours, split_colours
+from xyjax.mcmc.local import LocalKernel
+from xyjax.models import Couplings, Model
+from xyjax.spaces.base import Components, Draw, dot
+from xyjax.terms.surroundings import Surroundings
 
 _TARGET_ACCEPTANCE = 0.45
-WIDEST_TURN = 4.0
 
 
-def _accepts(
+def _potential(sites: Components, quadratic: jax.Array, quartic: jax.Array) -> jax.Array:
+    squared = dot(sites, sites)
+    return squared * (quadratic + quartic * squared)
+
+
+def _try_move(
     model: Model,
     uniform: jax.Array,
-    values: jax.Array,
-    shift: jax.Array,
-    neighbours: Sequence[jax.Array],
-    couplings: Couplings,
-) -> jax.Array:
-    before = model.local_action(values, neighbours, couplings)
-    return uniform < jnp.exp(before - model.local_action(values + shift, neighbours, couplings))
-
-
-@dataclasses.dataclass(frozen=True)
-class Metropolis(LocalKernel):
-    """Checkerboard Metropolis for any model, with a uniform proposal of the state's width."""
-
-    fixed_width: float | None = None
-
-    def update(
-        self,
-        uniforms: tuple[jax.Array, jax.Array],
-        sites: Components,
-        neighbours: Sequence[Components],
-        couplings: Couplings,
-        width: jax.Array,
-    ) -> tuple[Components, jax.Array]:
-        shift = (2 * uniforms[0] - 1) * (self.fixed_width or width)
-        if isinstance(self.model, XY):
-            return _turn_spins(uniforms[1], shift / 2, sites, neighbours, couplings)
-        around = [values for (values,) in neighbours]
-        accepted = _accepts(self.model, uniforms[1], sites[0], shift, around, couplings)
-        shift = once(jnp.where(accepted, shift, 0))
-        return self.model.encode(sites[0] + shift), shift != 0
-
-
-def _turn_spins(
-    uniform: jax.Array,
-    tangent: jax.Array,
     sites: Components,
-    neighbours: Sequence[Components],
+    move: Components,
+    around: Surroundings,
     couplings: Couplings,
 ) -> tuple[Components, jax.Array]:
-    """Metropolis on unit vectors, with `tangent` that of half the proposed turn."""
-    x, y = sites
-    field_x, field_y = kernel.local_field(neighbours)
-    along, across = circle.relative_to((x, y), (field_x, field_y))
-    gain = 2 * tangent * (across - tangent * along) / (1 + tangent * tangent)
-    tangent = once(jnp.where(uniform < jnp.exp(couplings.beta * gain), tangent, 0))
-    restore_length = 1.5 - 0.5 * (x * x + y * y)
-    return tuple(restore_length * c for c in circle.turn((x, y), tangent)), tangent != 0
+    """The Metropolis test: the sites after it, and which of them moved."""
+    space = model.space
+    if model.has_local_field:
+        field, scale, *powers = model.local_field(around, couplings)
+        gain = scale * space.gain(sites, move, field)
+        if not space.is_unit:
+            gain += _potential(sites, *powers) - _potential(space.move(sites, move), *powers)
+    else:
+        action = model.local_action(around, couplings)
+        gain = action(sites) - action(space.move(sites, move))
+    # The move carries the decision, so that XLA computes it once.
+    move = once(tuple(jnp.where(uniform < jnp.exp(gain), part, 0) for part in move))
+    return space.move(sites, move), move[0] != 0
 
 
 @dataclasses.dataclass(frozen=True)
-class RandomSiteMetropolis(Kernel):
+class _Tuned(Kernel):
+    """A kernel with a `step_size` for each chain, which warm-up tunes."""
+
+    def init(self, state: State, couplings: Couplings) -> Own:
+        if not self.model.space.is_continuous:
+            return {}
+        step_size = jnp.minimum(self.model.step_size(couplings), self.model.space.widest_step)
+        return {"step_size": state.zeros + step_size.astype(state.zeros.dtype)}
+
+    def adapt(self, own: Own, info: Info, gain: jax.Array) -> Own:
+        factor = jnp.exp(gain * (info.acceptance - _TARGET_ACCEPTANCE))
+        return {
+            name: jnp.minimum(v * factor, self.model.space.widest_step) for name, v in own.items()
+        }
+
+
+@dataclasses.dataclass(frozen=True)
+class Metropolis(LocalKernel, _Tuned):
+    """Checkerboard Metropolis for any model, with its space's proposal.
+
+    Args:
+        model: What it samples.
+        backwards: As for `LocalKernel`.
+        step_size: The proposal's reach. By default each chain's is tuned in warm-up.
+    """
+
+    step_size: float | None = None
+
+    def init(self, state: State, couplings: Couplings) -> Own:
+        return super().init(state, couplings) if self.step_size is None else {}
+
+    def update(
+        self, draw: Draw, sites: Components, around: Surroundings, own: Own, couplings: Couplings
+    ) -> tuple[Components, jax.Array]:
+        move = self.model.space.propose(draw, sites, own.get("step_size", self.step_size))
+        return _try_move(self.model, draw(0)[1], sites, move, around, couplings)
+
+
+@dataclasses.dataclass(frozen=True)
+class RandomSiteMetropolis(_Tuned):
     """The thesis's sampler: one random site at a time, with a Gaussian proposal.
 
     A sweep is as many steps as there are sites. The chains of a batch visit the same sites, which
     keeps the update vectorized and leaves them uncorrelated: any order preserves the distribution.
+
+    Args:
+        model: What it samples.
     """
 
+    @classmethod
+    def supports(cls, model: Model) -> bool:
+        return model.space.is_continuous and model.space.shape == ()
+
     def step(self, key: jax.Array, state: State, couplings: Couplings) -> tuple[State, Info]:
-        model, lattice = self.model.by_colour, self.model.by_colour.lattice
-        values = model.decode(kernel.join_colours(state.colours))
+        model, lattice, space = self.model.by_colour, self.model.by_colour.lattice, self.model.space
+        components = join_colours(state.colours)
         site_key, noise_key = jax.random.split(key)
-        sites = jax.random.randint(site_key, (lattice.volume,), 0, lattice.volume)
-        first, uniforms = noise.uniform_pair(noise_key, values.shape, values.dtype)
-        shifts = noise.to_normal(first) * state.width / 2
+        visits = jax.random.randint(site_key, (lattice.volume, 1), 0, lattice.volume)
+        first, uniforms = noise.uniform_pair(noise_key, components[0].shape, components[0].dtype)
+        shifts = noise.to_normal(first) * self.ready(state, couplings).own["step_size"] / 2
 
-        def visit(values: jax.Array, draw: tuple[jax.Array, ...]) -> tuple[jax.Array, jax.Array]:
-            site, around, shift, uniform = draw
-            old = values[site]
-            accepted = _accepts(model, uniform, old, shift, list(values[around]), couplings)
-            return values.at[site].set(old + jnp.where(accepted, shift, 0)), accepted
+        def row(array: Any, at: jax.Array) -> jax.Array:
+            return jax.lax.dynamic_slice_in_dim(array, at[0], 1, allow_negative_indices=False)
 
-        draws = (sites, jnp.asarray(lattice.neighbours.T)[sites], shifts, uniforms)
-        values, accepted = jax.lax.scan(visit, values, draws)
-        colours = kernel.split_colours(lattice, model.encode(values))
-        return state._replace(colours=colours), Info(accepted.mean((0, 1), values.dtype))
+        def visit(stacked: jax.Array, draw: Any) -> tuple[jax.Array, jax.Array]:
+            site, move, uniform = draw
 
+            def parts(rows: jax.Array) -> Components:
+                return tuple(jnp.split(rows, len(components), axis=1))
 
-def tune_width(model: Model, state: State, info: Info, gain: jax.Array) -> State:
-    """Moves each chain's width towards the best acceptance. Only warm-up may call this."""
-    width = state.width * jnp.exp(gain * (info.acceptance - _TARGET_ACCEPTANCE))
-    widest = WIDEST_TURN if isinstance(model, SpinModel) else np.inf
-    return state._replace(width=jnp.minimum(width, widest))
+            def read(sites: jax.Array) -> Components:
+                return parts(row(stacked, sites))
+
+            # Read apart, or XLA would copy the whole field to update it while reading it.
+            old = parts(once(row(stacked, site)))
+            around = Surroundings(
+                lattice,
+                space,
+                lambda table: row(table, site),
+                read,
+                slice(None),
+                tuple(0 * c for c in old),
+            )
+            new, accepted = _try_move(model, uniform, old, move, around, couplings)
+            # A selection vectorizes, where a concatenation would not.
+            joined = jnp.where(jnp.arange(len(new))[:, None] == 0, new[0], new[-1])
+            start = (site[0], *(jnp.zeros_like(site[0]),) * 2)
+            return jax.lax.dynamic_update_slice(
+                stacked, joined, start, allow_negative_indices=False
+            ), accepted
+
+        draws = (visits, space.move_by(shifts[:, None]), uniforms)
+        stacked, accepted = jax.lax.scan(visit, jnp.hstack(components), draws)
+        colours = split_colours(lattice, tuple(jnp.split(stacked, len(components), axis=1)))
+        return state._replace(colours=colours), Info(accepted.mean((0, 1, 2), uniforms.dtype))

@@ -1,27 +1,34 @@
 """Over-relaxation, which moves far at constant energy and so needs a mix to be ergodic."""
 
 import dataclasses
-from collections.abc import Sequence
 
 import jax
 import jax.numpy as jnp
 
-from xyjax.mcmc.kernel import LocalKernel, local_field
-from xyjax.models.base import Components, Couplings
+from xyjax.mcmc.kernel import Own
+from xyjax.mcmc.local import LocalKernel
+from xyjax.models import Couplings, Model
+from xyjax.spaces.base import Components, Draw, dot
+from xyjax.terms.surroundings import Surroundings
 
 
 @dataclasses.dataclass(frozen=True)
 class Overrelaxation(LocalKernel):
-    """Mirrors each XY spin in its local field."""
+    """Mirrors each spin in its local field.
+
+    Args:
+        model: What it samples.
+        backwards: As for `LocalKernel`.
+    """
+
+    @classmethod
+    def supports(cls, model: Model) -> bool:
+        return model.has_local_field and model.space.is_unit and model.space.is_continuous
 
     def update(
-        self,
-        uniforms: tuple[jax.Array, jax.Array],
-        sites: Components,
-        neighbours: Sequence[Components],
-        couplings: Couplings,
-        width: jax.Array,
+        self, draw: Draw, sites: Components, around: Surroundings, own: Own, couplings: Couplings
     ) -> tuple[Components, jax.Array]:
-        (x, y), (field_x, field_y) = sites, local_field(neighbours)
-        twice = 2 * (x * field_x + y * field_y) / (field_x * field_x + field_y * field_y + 1e-30)
-        return (twice * field_x - x, twice * field_y - y), jnp.ones_like(x, bool)
+        field = self.model.local_field(around, couplings).vector
+        twice = 2 * dot(sites, field) / (dot(field, field) + 1e-30)
+        mirrored = tuple(twice * h - s for h, s in zip(field, sites, strict=True))
+        return mirrored, jnp.ones_like(twice, bool)

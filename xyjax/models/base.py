@@ -1,37 +1,126 @@
-"""What every model offers: an action at traced couplings, and its observables."""
+"""A model: a lattice, what each site holds, and the action as a sum of couplings times terms."""
 
-import abc
-import copy
 import dataclasses
 import functools
-from collections.abc import Mapping, Sequence
-from typing import Any, ClassVar
+import operator
+from collections.abc import Callable, Mapping
+from typing import Any, ClassVar, Self
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 
+from xyjax import noise
+from xyjax.errors import RequestError, check_name
 from xyjax.fusion import once
 from xyjax.lattice import Lattice
+from xyjax.models import ordered
+from xyjax.models.couplings import Couplings, couplings_type
+from xyjax.spaces import Components, Space
+from xyjax.spaces.base import LocalField
+from xyjax.terms import Power, Term, sums
+from xyjax.terms.surroundings import Surroundings
 
-# A named tuple of the coefficients in which the action is linear, each a scalar or `(batch,)`.
-Couplings = Any
-# A field in the form that its model computes with: components of shape `(sites, 1, batch)`.
-Components = tuple[jax.Array, ...]
 # What users set, such as `temperature`, with one entry per row of results.
 Parameters = Mapping[str, np.ndarray]
-Arrays = Mapping[str, np.ndarray]
+_MOST_ROUNDING = 0.01  # Of one placement's action.
+# Kernels and measurements read the terms, so a subclass that replaced these would be ignored.
+_FROM_THE_TERMS = (
+    *("action", "action_offset", "component_action", "term_totals", "excitation"),
+    *("local_action", "local_field"),
+)
 
 
 @dataclasses.dataclass(frozen=True)
-class Model(abc.ABC):
-    """A lattice model. It holds no arrays, so it can be static under `jit`."""
+class Model:
+    """A model with the action S = Σ coupling × term. It holds no arrays, so `jit` can take it.
+
+    Args:
+        lattice: Where the sites lie.
+        space: What each holds.
+        terms: The terms by the names of their couplings. A list of terms shares one coupling.
+        name: For titles and files.
+    """
 
     lattice: Lattice
+    space: Space
+    terms: Any  # Kept as a tuple of `(coupling's name, term)`.
+    name: str = "own"
 
-    name: ClassVar[str]
-    labels: ClassVar[tuple[str, ...]]  # The parameters that name a row.
-    histograms: ClassVar[tuple[str, ...]]  # The measurements kept for each sample.
+    is_thermal: ClassVar[bool] = (
+        False  # Whether the action is H/T, with `beta` among its couplings.
+    )
+    is_magnetic: ClassVar[bool] = False  # Whether the sum of its vectors is an order parameter.
+
+    def __init_subclass__(cls) -> None:
+        for method in _FROM_THE_TERMS:
+            if method in vars(cls):
+                raise RequestError(
+                    f"{cls.__name__}.{method} would be ignored: a model's action is its `terms`."
+                )
+
+    def __post_init__(self) -> None:
+        given = self.terms.items() if isinstance(self.terms, Mapping) else self.terms
+        pairs = [(n, t) for n, many in given for t in (many if isinstance(many, list) else [many])]
+        if not pairs or not all(isinstance(term, Term) for _, term in pairs):
+            raise RequestError(
+                "`terms` must give a Term, such as OnBonds(function), for each name."
+            )
+        if not self.space.is_unit and all(term.exponent != 2 for _, term in pairs):
+            pairs.append(("quadratic", Power(2)))  # The prior needs one. Its coupling may be zero.
+        terms = tuple((check_name("terms", n), term.on(self.space, n)) for n, term in pairs)
+        object.__setattr__(self, "terms", terms)
+        patterns = [pattern for _, term in terms for pattern in term.patterns(self.lattice)]
+        contacts = {
+            p: None for p in patterns if len(p) > 1 and p not in self.lattice.cell.bond_patterns
+        }
+        if tuple(contacts) != self.lattice.contacts:
+            lattice = dataclasses.replace(self.lattice, contacts=tuple(contacts))
+            object.__setattr__(self, "lattice", lattice)
+
+    def resized(self, shape: tuple[int, ...]) -> Self:
+        """The same theory on a lattice of other sides."""
+        if len(shape) != self.lattice.dimensions:
+            raise RequestError(f"The model has {self.lattice.dimensions} axes, not {len(shape)}.")
+        return dataclasses.replace(self, lattice=dataclasses.replace(self.lattice, shape=shape))
+
+    @functools.cached_property
+    def by_colour(self) -> Self:
+        """The same model, for components whose sites lie one colour after another."""
+        twin = object.__new__(type(self))  # Unlike `dataclasses.replace`, this repeats no work.
+        lattice = dataclasses.replace(self.lattice, by_colour=True)
+        vars(lattice)["_in_rows"] = self.lattice
+        vars(twin).update(vars(self), lattice=lattice, floors=self.floors)
+        return twin
+
+    # What it supports.
+
+    def all_terms(self, quality: str) -> bool:
+        """Whether every term has a property, such as "is_isotropic"."""
+        return all(getattr(term, quality) for _, term in self.terms)
+
+    @property
+    def is_isotropic(self) -> bool:
+        """Whether turning all spins together leaves the action as it is."""
+        return self.space.is_unit and self.all_terms("is_isotropic")
+
+    @property
+    def has_local_field(self) -> bool:
+        """Whether each site's action has the form of a `LocalField`."""
+        is_linear = (term.is_linear or term.exponent for _, term in self.terms)
+        return self.space.holds_vectors and all(is_linear)
+
+    @property
+    def is_pure_ferromagnet(self) -> bool:
+        """Whether it is -s · s' on every bond of a torus, and nothing else."""
+        (_, term), *others = self.terms
+        return (
+            not others
+            and self.has_local_field
+            and term.is_ferromagnetic
+            and term.is_isotropic
+            and all(self.lattice.periodic)
+        )
 
     @property
     def has_one_phase(self) -> bool:
@@ -39,91 +128,173 @@ class Model(abc.ABC):
         return False
 
     @property
-    def rare_events(self) -> list[dict[str, float]]:
-        """How much one event that a whole run may miss would change a sample's measurements."""
-        return []
+    def winding_axes(self) -> tuple[int, ...]:
+        """The axes round which the spins may wind, at too great a cost for local updates."""
+        return ()
+
+    # Couplings.
 
     @property
-    def notes(self) -> dict[str, str]:
-        """The observables that cannot be estimated for this model, each with the reason."""
-        return {}
+    def coupling_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(name for name, _ in self.terms))
 
-    def proposal_width(self, couplings: Couplings) -> jax.Array:
-        """A good Metropolis step where there is no time to tune one."""
-        return 2.4 / jnp.sqrt(0.4 + couplings[0])
+    @property
+    def parameter_defaults(self) -> dict[str, float | None]:
+        """What a row sets, with None for what must be given. The first labels the rows."""
+        return {name: 0.0 if name == "quadratic" else None for name in self.coupling_names}
 
-    @functools.cached_property
-    def by_colour(self) -> "Model":
-        """The same model, for components whose sites lie one colour after another."""
-        twin = copy.copy(self)  # Unlike `dataclasses.replace`, this repeats no checks or fits.
-        object.__setattr__(twin, "lattice", Lattice(self.lattice.shape, by_colour=True))
-        return twin
+    def labels(self, parameters: Parameters) -> tuple[str, ...]:
+        """The parameters that a table shows."""
+        return tuple(parameters)
 
-    def encode(self, values: jax.Array) -> Components:
-        """Field values to components of the same shape."""
-        return (values,)
+    def make_couplings(self, *values: Any) -> Couplings:
+        """From one value for each of `coupling_names`."""
+        return couplings_type(*self.coupling_names)(*values)
 
-    def decode(self, components: Components) -> jax.Array:
-        return components[0]
+    def couplings(self, parameters: Parameters) -> Couplings:
+        """In float64. Raises `RequestError` for parameters that define no ensemble."""
+        return self.make_couplings(*(parameters[name] for name in self.coupling_names))
+
+    def check_precision(self, couplings: Couplings) -> None:
+        for name, term in self.terms:
+            if term.rounding * np.abs(getattr(couplings, name)).max() > _MOST_ROUNDING:
+                raise RequestError(
+                    f"Rounding moves a term by {term.rounding:.1g}, too much for so strong a "
+                    "coupling or so low a temperature: take any large constant out of it."
+                )
+
+    def prior_couplings(self) -> Couplings:
+        """Scalar couplings at which the sites are independent, with their space's prior."""
+        squares = [name for name, term in self.terms if term.exponent == 2]
+        gaussian = None if self.space.is_unit else squares[0]
+        return self.make_couplings(*(float(name == gaussian) for name in self.coupling_names))
+
+    def step_size(self, couplings: Couplings) -> jax.Array:
+        """A good Metropolis step, before any tuning."""
+        stiffness = sum(
+            jnp.abs(getattr(couplings, name)) * float(term.sharpness) for name, term in self.terms
+        )
+        return 2.4 / jnp.sqrt(0.4 + stiffness)
+
+    # Fields.
+
+    @property
+    def field_shape(self) -> tuple[int, ...]:
+        """Of one configuration."""
+        return (*self.lattice.site_shape, *self.space.shape)
 
     def to_components(self, fields: jax.Array) -> Components:
-        """From fields `(batch, *shape)`."""
-        return once(self.encode(self.lattice.to_columns(fields)[:, None]))
+        """From fields `(batch, *field_shape)`."""
+        return once(self.space.encode(self.lattice.to_columns(fields)[:, None]))
 
     def to_fields(self, components: Components) -> jax.Array:
-        return self.lattice.from_columns(self.decode(components)[:, 0])
+        return self.lattice.from_columns(self.space.decode(components)[:, 0])
+
+    def sample_prior(self, key: jax.Array, like: jax.Array) -> tuple[jax.Array, float]:
+        """Exact samples `(batch, *field_shape)` at `prior_couplings`, and ln Z there.
+
+        `like` is an array `(batch,)` of the wanted dtype.
+        """
+        values = self.space.sample_prior(
+            noise.draws(key, (self.lattice.volume, len(like)), like.dtype)
+        )
+        return self.lattice.from_columns(values), self.lattice.volume * self.space.log_measure
+
+    def ground_state(self, key: jax.Array, couplings: Couplings) -> jax.Array:
+        """Ordered fields `(batch, *field_shape)`, which start chains with no frozen defects."""
+        like = jnp.asarray(couplings[0])
+        if self.is_pure_ferromagnet:
+            first = self.space.landmarks[0]
+            columns = jnp.full((self.lattice.volume, len(like), *first.shape), first, like.dtype)
+        else:
+            columns = ordered.best(self.lattice, self.space, self.terms, couplings)
+        if self.is_isotropic and self.space.is_angle and self.space.is_continuous:
+            columns += jax.random.uniform(key, like.shape, like.dtype, -np.pi, np.pi)
+        return self.lattice.from_columns(columns)
+
+    # The action.
+
+    @functools.cached_property
+    def _lowest(self) -> dict[str, float]:
+        found = dict.fromkeys(self.coupling_names, 0.0)
+        for name, term in self.terms:
+            found[name] += term.lowest(self.space) * term.count(self.lattice) / self.lattice.volume
+        return found
+
+    @functools.cached_property
+    def floors(self) -> dict[str, float]:
+        """For each coupling, the constant per site that its terms' totals leave out."""
+        if len(self._lowest) > 1 or self.has_local_field or not self.space.is_unit:
+            return self._lowest
+        # Terms that cannot all be lowest at once are measured from their best ordered state.
+        excess = ordered.least_energy(self.lattice, self.space, self.terms)
+        return {name: lowest + excess for name, lowest in self._lowest.items()}
+
+    def _densities(
+        self, name: str, components: Components, couplings: Couplings
+    ) -> list[jax.Array]:
+        found = [
+            density
+            for coupling, term in self.terms
+            if coupling == name
+            for density in term.densities(self.lattice, self.space, components, couplings)
+        ]
+        if found and (excess := self.floors[name] - self._lowest[name]):
+            found[0] -= excess * self.lattice.volume / len(found[0])
+        return found
+
+    def term_totals(self, components: Components, couplings: Couplings) -> dict[str, jax.Array]:
+        """What each coupling multiplies, `(batch,)`, above its floor."""
+        names = dict.fromkeys(name for name, _ in self.terms)
+        return {name: sums.total(self._densities(name, components, couplings)) for name in names}
+
+    def component_action(self, components: Components, couplings: Couplings) -> jax.Array:
+        """The action `(batch,)` of fields that are held as components, less `action_offset`."""
+        return sums.total(
+            getattr(couplings, name) * density
+            for name in self.coupling_names
+            for density in self._densities(name, components, couplings)
+        )
 
     def action(self, fields: jax.Array, couplings: Couplings) -> jax.Array:
-        """The action `(batch,)` of fields `(batch, *shape)`, less `action_offset`."""
+        """The action `(batch,)` of fields `(batch, *field_shape)`, less `action_offset`."""
         return self.component_action(self.to_components(fields), couplings)
 
     def action_offset(self, couplings: Couplings) -> np.ndarray:
         """The constant, in float64, that `action` leaves out so that float32 suffices for it."""
-        return np.zeros_like(couplings[0], np.float64)
+        parts = [np.asarray(getattr(couplings, n), np.float64) * f for n, f in self.floors.items()]
+        return self.lattice.volume * np.sum(np.broadcast_arrays(*parts), axis=0)
 
-    @abc.abstractmethod
-    def component_action(self, components: Components, couplings: Couplings) -> jax.Array:
-        """As `action`."""
+    def absolute_log_weights(self, log_weights: Any, couplings: Couplings) -> np.ndarray:
+        """A sampler's log-weights in float64, with the offset put back: their mean weight is Z.
 
-    @abc.abstractmethod
-    def local_action(
-        self, values: jax.Array, neighbours: Sequence[jax.Array], couplings: Couplings
-    ) -> jax.Array:
-        """The terms that hold each site, with neighbours in the order of `Lattice.neighbours`."""
-
-    @abc.abstractmethod
-    def couplings(self, parameters: Parameters) -> Couplings:
-        """Couplings in float64. Raises `ValueError` for parameters that define no ensemble."""
-
-    @abc.abstractmethod
-    def ground_state(self, key: jax.Array, couplings: Couplings) -> jax.Array:
-        """Ordered fields `(batch, *shape)`, from which chains start with no frozen defects."""
-
-    @abc.abstractmethod
-    def prior_couplings(self) -> Couplings:
-        """Scalar couplings at which the sites are independent."""
-
-    @abc.abstractmethod
-    def sample_prior(self, key: jax.Array, like: jax.Array) -> tuple[jax.Array, float]:
-        """Exact samples `(batch, *shape)` at `prior_couplings`, and ln Z there.
-
-        `like` is an array `(batch,)` of the wanted dtype.
+        `couplings` must broadcast against `log_weights`.
         """
+        return np.asarray(log_weights, np.float64) - self.action_offset(couplings)
 
-    @abc.abstractmethod
-    def measure(self, components: Components, couplings: Couplings) -> dict[str, jax.Array]:
-        """Each configuration's measurements, `(batch,)` or `(batch, distances)`."""
+    def local_field(self, around: Surroundings, couplings: Couplings) -> LocalField:
+        """For a model that `has_local_field`, that of the sites `around`."""
+        linear = [
+            (getattr(couplings, n), t.field(around, couplings))
+            for n, t in self.terms
+            if t.is_linear
+        ]
+        quadratic, quartic = (
+            sum((getattr(couplings, n) for n, term in self.terms if term.exponent == power), 0.0)
+            for power in (2, 4)
+        )
+        if len(linear) == 1 and self.all_terms("is_mirror_symmetric"):
+            # Scaling after the sum is cheaper, and leaves the field a direction at zero coupling.
+            return LocalField(linear[0][1], linear[0][0], quadratic, quartic)
+        vector = list(around.zeros)
+        for coupling, field in linear:
+            for axis, component in enumerate(field):
+                vector[axis] += coupling * component
+        return LocalField(tuple(vector), 1.0, quadratic, quartic)
 
-    @abc.abstractmethod
-    def histogram_values(self, measured: Arrays, parameters: Parameters) -> dict[str, np.ndarray]:
-        """The `histograms` in the user's units, from measurements `(rows, samples)`."""
-
-    @abc.abstractmethod
-    def observables(self, means: Arrays, parameters: Mapping[str, float]) -> dict[str, np.ndarray]:
-        """Observables from the means of `measurements.moments`, elementwise."""
-
-    def thermodynamics(
-        self, log_z: np.ndarray, means: Arrays, parameters: Mapping[str, float]
-    ) -> dict[str, np.ndarray]:
-        """What follows from ln Z, per site."""
-        return {"free_energy": -log_z / self.lattice.volume}
+    def local_action(
+        self, around: Surroundings, couplings: Couplings
+    ) -> Callable[[Components], jax.Array]:
+        """A function from values of the sites `around` to the action of all that holds each."""
+        parts = [(getattr(couplings, n), term.local(around, couplings)) for n, term in self.terms]
+        return lambda sites: functools.reduce(operator.add, (c * f(sites) for c, f in parts))

@@ -1,153 +1,124 @@
 """A model at a list of temperatures or couplings: what a job is asked about."""
 
 import dataclasses
-import operator
-from collections.abc import Sequence
+import functools
+from collections.abc import Mapping
+from typing import Any
 
-import jax.numpy as jnp
 import numpy as np
 from numpy.typing import ArrayLike
 
 from xyjax.errors import RequestError
-from xyjax.lattice import Lattice
-from xyjax.models.base import Couplings, Model
-from xyjax.models.custom import CustomSpins
-from xyjax.models.periodic import Energy, PeriodicEnergy
-from xyjax.models.phi4 import Phi4
-from xyjax.models.spins import XY
+from xyjax.models.base import Model
+from xyjax.models.couplings import Couplings
 
 MAX_ROWS = 1024
-DEFAULT_TEMPERATURES = tuple(np.linspace(0.05, 2.05, 32))
 
-Size = int | Sequence[int]
+
+def argument_of(parameter: str) -> str:
+    """The name of the argument, and of the flag, that gives a parameter."""
+    return "temperatures" if parameter == "temperature" else parameter
 
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Ensembles:
-    """One row per value of the model's first label. Its other parameter is the same in all."""
+    """A model at some values of its parameters, which make the rows of a result.
+
+    Args:
+        model: Any model.
+        parameters: For each of the model's, one number or a list with one for each row.
+        options: The other arguments of the function that made a stock model, for its files.
+    """
 
     model: Model
-    parameters: dict[str, np.ndarray]
+    parameters: dict[str, Any]  # Kept as arrays `(rows,)`.
+    options: Mapping[str, Any] = dataclasses.field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        if self.axis.ndim != 1 or not 1 <= len(self) <= MAX_ROWS:
-            raise RequestError(f"`{self.argument}` must be a list of 1 to {MAX_ROWS} values.")
-        self.couplings  # noqa: B018 (the model refuses what defines no ensemble)
+        defaults = self.model.parameter_defaults
+        for name in self.parameters.keys() - defaults.keys():
+            raise RequestError(f"The model has no parameter {name}: it has {', '.join(defaults)}.")
+        lists = {name: _listed(name, self.parameters.get(name, v)) for name, v in defaults.items()}
+        if len({len(values) for values in lists.values()} - {1}) > 1:
+            names = " and ".join(f"`{argument_of(n)}`" for n, v in lists.items() if len(v) > 1)
+            raise RequestError(f"{names} are lists of different lengths: make one the rows.")
+        rows = np.array(np.broadcast_arrays(*lists.values()))
+        object.__setattr__(self, "parameters", dict(zip(lists, rows, strict=True)))
+        with np.errstate(all="ignore"):
+            couplings = self.couplings  # The model refuses what defines no ensemble.
+        for name, values in self.parameters.items():
+            for value in values[~np.isfinite(values)]:
+                raise RequestError(f"`{argument_of(name)}` must be finite, not {value:g}.")
+        self.model.check_precision(couplings)
 
     def __len__(self) -> int:
         return len(self.axis)
 
     @property
+    def axis_name(self) -> str:
+        """The parameter that tells the rows apart."""
+        return axis_name(self.parameters)
+
+    @property
     def axis(self) -> np.ndarray:
-        """The temperatures, or the values of κ."""
-        return self.parameters[self.model.labels[0]]
+        """Its values: the temperatures, say."""
+        return self.parameters[self.axis_name]
 
     @property
     def argument(self) -> str:
-        return "kappa" if isinstance(self.model, Phi4) else "temperatures"
+        return argument_of(self.axis_name)
 
     @property
+    def labels(self) -> dict[str, np.ndarray]:
+        """The first columns of a table."""
+        names = dict.fromkeys([self.axis_name, *self.model.labels(self.parameters)])
+        return {name: self.parameters[name] for name in names}
+
+    @functools.cached_property
     def couplings(self) -> Couplings:
         """`(rows,)` in float64."""
         return self.model.couplings(self.parameters)
 
     def couplings_at(self, rows: np.ndarray) -> Couplings:
-        couplings = self.couplings
-        return type(couplings)(*(leaf[rows] for leaf in couplings))
+        """Those of some rows, each with the shape of `rows`."""
+        return type(self.couplings)(*(leaf[rows] for leaf in self.couplings))
+
+    @property
+    def points(self) -> np.ndarray:
+        """The couplings as coordinates, `(rows, couplings)`."""
+        return np.transpose(self.couplings)
 
     def row(self, index: int) -> dict[str, float]:
         return {name: float(values[index]) for name, values in self.parameters.items()}
 
+    def at(self, **parameters: ArrayLike) -> "Ensembles":
+        """The same model at other parameters. Those left out keep the first row's."""
+        return dataclasses.replace(self, parameters=self.row(0) | parameters)
+
     def along(self, axis: ArrayLike) -> "Ensembles":
-        """The same model at other temperatures, or values of κ."""
-        return _ensembles(self.model, **self.row(0) | {self.model.labels[0]: axis})
+        """The same model at other values of `axis_name`."""
+        return self.at(**{self.axis_name: axis})
+
+    def select(self, rows: np.ndarray) -> "Ensembles":
+        return self.at(**{name: values[rows] for name, values in self.parameters.items()})
 
     def refined(self, count: int) -> "Ensembles":
         """`count` rows over the same range, dense where these rows are."""
-        axis = np.unique(self.axis)
-        return self.along(np.interp(np.linspace(0, len(axis) - 1, count), range(len(axis)), axis))
-
-    def describe(self) -> dict[str, object]:
-        """All that defines these ensembles, as JSON values."""
-        model = self.model
-        described: dict[str, object] = {"model": model.name, "size": list(model.lattice.shape)}
-        if isinstance(model, CustomSpins):
-            described |= model.identity
-        return {**described, **{name: v.tolist() for name, v in self.parameters.items()}}
+        _, rows = np.unique(self.axis, return_index=True)
+        places, known = np.linspace(0, len(rows) - 1, count), range(len(rows))
+        return self.at(**{n: np.interp(places, known, v[rows]) for n, v in self.parameters.items()})
 
 
-def _ensembles(model: Model, **parameters: ArrayLike) -> Ensembles:
-    axis = np.atleast_1d(np.asarray(parameters.pop(model.labels[0]), np.float64))
-    for name, value in parameters.items():
-        if np.ndim(value):
-            raise RequestError(f"`{name}` must be one number.")
-    fixed = {name: np.full(axis.shape, value, np.float64) for name, value in parameters.items()}
-    return Ensembles(model, {model.labels[0]: axis, **fixed})
+def axis_name(parameters: Mapping[str, Any]) -> str:
+    """The first parameter that varies, or else the first."""
+    return next((name for name, v in parameters.items() if np.ptp(v) > 0), next(iter(parameters)))
 
 
-def make_lattice(size: Size, dimensions: int | None = None) -> Lattice:
-    """From one side, which is square unless `dimensions` says otherwise, or from every side."""
+def _listed(name: str, values: Any) -> np.ndarray:
     try:
-        sides = tuple(operator.index(side) for side in np.atleast_1d(size))
-    except TypeError:
-        raise RequestError(f"`size` must be whole numbers, not {size!r}.") from None
-    if dimensions not in (None, 1, 2, 3):
-        raise RequestError(f"`dimensions` must be 1, 2 or 3, not {dimensions}.")
-    if np.ndim(size) == 0:
-        return Lattice(sides * (dimensions or 2))
-    if dimensions not in (None, len(sides)):
-        raise RequestError(f"`size` has {len(sides)} sides, but `dimensions` is {dimensions}.")
-    return Lattice(sides)
-
-
-def xy(
-    size: Size,
-    temperatures: ArrayLike = DEFAULT_TEMPERATURES,
-    *,
-    coupling: float = 1.0,
-    dimensions: int | None = None,
-) -> Ensembles:
-    """The XY model, H = -J Σ cos(θᵢ - θⱼ), with J = `coupling`."""
-    model = XY(make_lattice(size, dimensions))
-    return _ensembles(model, temperature=temperatures, coupling=coupling)
-
-
-def spins(
-    size: Size,
-    temperatures: ArrayLike,
-    *,
-    bond: Energy,
-    onsite: Energy | None = None,
-    dimensions: int | None = None,
-) -> Ensembles:
-    """Planar spins with H = Σ bond(θᵢ - θⱼ) + Σ onsite(θᵢ), over forward neighbours j."""
-    energies = PeriodicEnergy("bond", bond), PeriodicEnergy("onsite", onsite or jnp.zeros_like)
-    model = CustomSpins(make_lattice(size, dimensions), *energies)
-    return _ensembles(model, temperature=temperatures, coupling=1.0)
-
-
-def phi4(
-    size: Size, kappa: ArrayLike = 0.2, lam: float = 0.022, *, dimensions: int | None = None
-) -> Ensembles:
-    """Scalar φ⁴ theory, S = Σ [-2κ Σ_μ φ(x)φ(x+μ) + (1 - 2λ)φ² + λφ⁴]."""
-    return _ensembles(Phi4(make_lattice(size, dimensions)), kappa=kappa, lam=lam)
-
-
-def from_description(described: dict, custom: Model | None = None) -> Ensembles:
-    """The inverse of `describe`. A user's Hamiltonian is code, so it must be given again."""
-    lattice, name = Lattice(tuple(described["size"])), described["model"]
-    if name == Phi4.name:
-        return phi4(lattice.shape, described["kappa"], described["lam"][0])
-    if name == XY.name:
-        return xy(lattice.shape, described["temperature"], coupling=described["coupling"][0])
-    if not (isinstance(custom, CustomSpins) and _is_described(custom, described)):
-        raise RequestError("it is for a user's own Hamiltonian, which Python must give unchanged")
-    model = dataclasses.replace(custom, lattice=lattice)
-    return _ensembles(model, temperature=described["temperature"], coupling=1.0)
-
-
-def _is_described(model: CustomSpins, described: dict) -> bool:
-    known: dict = model.identity
-    if "identity" in described:
-        return known["identity"] == described["identity"]
-    return np.allclose(known["fingerprint"], described["fingerprint"], atol=1e-5)
+        listed = np.atleast_1d(np.asarray([] if values is None else values, np.float64))
+    except (TypeError, ValueError):
+        listed = np.zeros(0)
+    if listed.ndim != 1 or not 1 <= len(listed) <= MAX_ROWS:
+        raise RequestError(f"`{argument_of(name)}` must be a list of 1 to {MAX_ROWS} numbers.")
+    return listed

@@ -1,97 +1,101 @@
-"""Scalar φ⁴ theory: S = Σ [-2κ Σ_μ φ(x)φ(x+μ) + (1 - 2λ)φ² + λφ⁴]."""
+"""Scalar φ⁴ theory: S = Σ [-2κ Σ_μ φ(x)φ(x+μ) + (1 - 2λ)φ² + λφ⁴ - hφ]."""
 
 import dataclasses
-import functools
-from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
+from numpy.typing import ArrayLike
 
-from xyjax import noise
 from xyjax.errors import RequestError
-from xyjax.models import measurements
-from xyjax.models.base import Arrays, Components, Model, Parameters
-from xyjax.models.measurements import forward_neighbours, site_sum
+from xyjax.models.base import Model, Parameters
+from xyjax.models.couplings import Couplings, couplings_type
+from xyjax.models.ensembles import Ensembles
+from xyjax.models.geometry import Size, make_lattice
+from xyjax.models.spins import with_field
+from xyjax.spaces import Real
+from xyjax.terms import Exchange, Power
 
 # Past these, float32 no longer resolves the action's fluctuations.
 MAX_COUPLING = 100.0
 MAX_CONDENSATE = 30.0
+Phi4Couplings = couplings_type("hopping", "quadratic", "quartic")  # 2κ, 1 - 2λ and λ
 
 
-class Phi4Couplings(NamedTuple):
-    hopping: jax.Array | np.ndarray | float  # 2κ
-    quadratic: jax.Array | np.ndarray | float  # 1 - 2λ
-    quartic: jax.Array | np.ndarray | float  # λ
+def uniform_curvature(model: Model, couplings: Couplings) -> Any:
+    """The coefficient of φ² in the action per site of a uniform field."""
+    bonds_per_site = len(model.lattice.cell.bonds) / len(model.lattice.cell.basis)
+    return couplings.quadratic - bonds_per_site * couplings.hopping
 
 
 @dataclasses.dataclass(frozen=True)
 class Phi4(Model):
-    name = "phi4"
-    labels = ("kappa", "lam")
-    histograms = ("action", "magnetization")
+    """Its parameters are `kappa`, `lam`, and a coefficient for each term past the first three."""
+
+    is_magnetic = True
 
     @property
     def has_one_phase(self) -> bool:
-        return True
+        return self.has_local_field
 
-    def local_action(
-        self, values: jax.Array, neighbours: Sequence[jax.Array], couplings: Phi4Couplings
-    ) -> jax.Array:
-        squared = values * values
-        potential = squared * (couplings.quadratic + couplings.quartic * squared)
-        return potential - values * functools.reduce(jnp.add, neighbours) * couplings.hopping
+    @property
+    def parameter_defaults(self) -> dict[str, float | None]:
+        return {"kappa": None, "lam": None, **dict.fromkeys(self.coupling_names[3:], 1.0)}
 
-    def component_action(self, components: Components, couplings: Phi4Couplings) -> jax.Array:
-        ahead = [values for (values,) in forward_neighbours(self.lattice, components)]
-        return site_sum(self.local_action(components[0], ahead, couplings))
-
-    def couplings(self, parameters: Parameters) -> Phi4Couplings:
+    def couplings(self, parameters: Parameters) -> Couplings:
         kappa, lam = parameters["kappa"], parameters["lam"]
         for value in lam[lam < 0]:
             raise RequestError(f"`lam`={value:g}: Z does not exist for a negative λ.")
-        for flag, values in (("`kappa`", kappa), ("`lam`", lam)):
+        for argument, values in (("kappa", kappa), ("lam", lam)):
             for value in values[~((values >= 0) & (values <= MAX_COUPLING))]:
                 raise RequestError(
-                    f"{flag} must lie between 0 and {MAX_COUPLING:g}, not {value:g}."
+                    f"`{argument}` must lie between 0 and {MAX_COUPLING:g}, not {value:g}."
                 )
-        limit = 1 / (2 * self.lattice.dimensions)
-        for value in kappa[(lam == 0) & (kappa >= limit)]:
-            raise RequestError(f"`kappa`={value:g}: at `lam`=0, Z exists only for κ < {limit:g}.")
-        couplings = Phi4Couplings(2 * kappa, 1 - 2 * lam, lam)
-        for value in kappa[-self.curvature(couplings) > 2 * lam * MAX_CONDENSATE**2]:
+        others = (parameters[name] for name in self.coupling_names[3:])
+        couplings = self.make_couplings(2 * kappa, 1 - 2 * lam, lam, *others)
+        curvature = uniform_curvature(self, couplings)
+        for value, left in zip(kappa[lam == 0], curvature[lam == 0], strict=True):
+            if left <= 0:
+                limit = value / (1 - left)
+                raise RequestError(
+                    f"`kappa`={value:g}: at `lam`=0, Z exists only for κ < {limit:g}."
+                )
+        slope = 2 * curvature * MAX_CONDENSATE + 4 * lam * MAX_CONDENSATE**3
+        for value in kappa[slope < np.abs(parameters.get("field", 0))]:
             raise RequestError(
                 f"`kappa`={value:g} puts |φ| past the limit of {MAX_CONDENSATE:g}; raise `lam`."
             )
         return couplings
 
-    def curvature(self, couplings: Phi4Couplings) -> jax.Array | np.ndarray:
-        """The coefficient of φ² in a uniform field's action per site."""
-        return couplings.quadratic - self.lattice.dimensions * couplings.hopping  # type: ignore[return-value]
+    def step_size(self, couplings: Couplings) -> jax.Array:
+        return 2.4 / jnp.sqrt(0.4 + couplings.hopping)
 
-    def ground_state(self, key: jax.Array, couplings: Phi4Couplings) -> jax.Array:
-        squared = jnp.maximum(-self.curvature(couplings), 0) / (2 * couplings.quartic + 1e-20)
+    def ground_state(self, key: jax.Array, couplings: Couplings) -> jax.Array:
+        depth = jnp.maximum(-uniform_curvature(self, couplings), 0)
+        squared = depth / (2 * couplings.quartic + 1e-20)
         value = jnp.sqrt(squared) * jax.random.rademacher(key, squared.shape, squared.dtype)
         return self.lattice.from_columns(jnp.broadcast_to(value, (self.lattice.volume, len(value))))
 
-    def prior_couplings(self) -> Phi4Couplings:
-        return Phi4Couplings(0.0, 1.0, 0.0)
 
-    def sample_prior(self, key: jax.Array, like: jax.Array) -> tuple[jax.Array, float]:
-        uniform, _ = noise.uniform_pair(key, (self.lattice.volume, len(like)), like.dtype)
-        fields = self.lattice.from_columns(noise.to_normal(uniform) * 0.5**0.5)
-        return fields, self.lattice.volume * float(np.log(np.pi)) / 2
+def phi4(
+    size: Size,
+    kappa: ArrayLike = 0.2,
+    lam: ArrayLike = 0.022,
+    *,
+    field: ArrayLike | None = None,
+    dimensions: int | None = None,
+) -> Ensembles:
+    """Scalar φ⁴ theory, S = Σ [-2κ Σ_μ φ(x)φ(x+μ) + (1 - 2λ)φ² + λφ⁴ - hφ].
 
-    def measure(self, components: Components, couplings: Phi4Couplings) -> dict[str, jax.Array]:
-        action = self.component_action(components, couplings) / self.lattice.volume
-        return measurements.measure_order(self.lattice, components) | {"excitation": action}
-
-    def histogram_values(self, measured: Arrays, parameters: Parameters) -> dict[str, np.ndarray]:
-        return {"action": measured["excitation"], "magnetization": measured["magnetization"]}
-
-    def observables(self, means: Arrays, parameters: Mapping[str, float]) -> dict[str, np.ndarray]:
-        return {
-            "action": means["excitation"],
-            **measurements.order_observables(self.lattice, means, temperature=1.0),
-        }
+    Args:
+        size: One side, all the sides, or a `Lattice`.
+        kappa: κ, as one number or one for each row.
+        lam: λ, likewise.
+        field: h, likewise.
+        dimensions: For a `size` of one side. The default is 2.
+    """
+    terms, parameters = with_field(field)
+    terms = {"hopping": Exchange(), "quadratic": Power(2), "quartic": Power(4), **terms}
+    model = Phi4(make_lattice(size, dimensions), Real(), terms, "phi4")
+    return Ensembles(model, {"kappa": kappa, "lam": lam, **parameters})

@@ -5,24 +5,42 @@ from typing import Any, NamedTuple
 import jax
 import jax.numpy as jnp
 
+from xyjax.analysis import weights
 from xyjax.mcmc import chain
-from xyjax.mcmc.kernel import Kernel, State, init_state, join_colours
-from xyjax.models.base import Couplings
+from xyjax.mcmc.kernel import Kernel, State, init_state
+from xyjax.models import Couplings
 from xyjax.nonequilibrium import protocols, work
+from xyjax.observables import Measurements
 
 _RESAMPLE_BELOW = 0.5  # ESS within the population.
 
 
 class Route(NamedTuple):
-    origin: Couplings  # Scalars.
-    stops: Couplings  # `(stops,)`, in the order of their visits.
-    updates: Any  # `(stops,)`: on the leg to each stop.
-    protocol: Any  # `(stops, points)`: the share of each leg that is covered at even times.
+    """The couplings through which an evolution passes. A *leg* leads to each stop.
+
+    Args:
+        origin: Where it starts, as scalars.
+        stops: With leaves `(stops,)`, in the order of their visits.
+        updates: The sweeps on each leg, `(stops,)`.
+        protocol: The share of each leg that is covered at even times, `(stops, points)`.
+    """
+
+    origin: Couplings
+    stops: Couplings
+    updates: Any
+    protocol: Any
 
 
 class Start(NamedTuple):
-    fields: Any  # `(batch, *shape)`, in equilibrium at the origin.
-    given: Any  # If false, samples of the prior take the place of `fields`.
+    """The configurations with which an evolution starts.
+
+    Args:
+        fields: `(batch, *field_shape)`, in equilibrium at the route's origin.
+        given: If false, samples of the prior take the place of `fields`.
+    """
+
+    fields: Any
+    given: Any
 
 
 def _resample(key: jax.Array, state: State, log_weights: jax.Array) -> tuple[State, jax.Array]:
@@ -43,10 +61,21 @@ def evolve(
     *,
     resample: bool = False,
     keep_fields: bool = False,
+    measurements: Measurements | None = None,
 ) -> dict[str, jax.Array]:
     """Measurements and `log_weights` at each stop, `(stops, batch, ...)`.
 
-    Resampling evens out the weights, and would so hide a collapse. `lowest_ess` records it.
+    From the prior, the mean weight at a stop is its Z, less the model's `action_offset`.
+
+    Args:
+        kernel: Makes the updates.
+        key: For all that is random.
+        route: The couplings on the way.
+        start: The first configurations.
+        resample: Whether to resample the batch when its ESS falls below a half. That evens out the
+            weights, and would so hide a collapse, which `lowest_ess` records.
+        keep_fields: Whether to give the `configurations` too.
+        measurements: By default, those that every job makes.
     """
     model, dtype, batch = kernel.model, route.protocol.dtype, len(start.fields)
     prior_key, key = jax.random.split(key)
@@ -62,7 +91,7 @@ def evolve(
             log_weights -= work.switch(model, state, before, after)[1]
             update_key, resample_key = jax.random.split(jax.random.fold_in(key, index))
             if resample:
-                ess = 1 / (batch * (jax.nn.softmax(log_weights) ** 2).sum())
+                ess = weights.ess(log_weights)
                 lowest, uneven = jnp.minimum(lowest, ess), ess < _RESAMPLE_BELOW
                 state, log_weights = jax.lax.cond(
                     uneven, _resample, lambda _, *same: same, resample_key, state, log_weights
@@ -70,7 +99,7 @@ def evolve(
             return after, work.relax(kernel, update_key, state, after), log_weights, lowest
 
         _, state, log_weights, lowest = jax.lax.fori_loop(0, updates, step, (origin, *population))
-        observed = chain.observe(model.by_colour, join_colours(state.colours), stop, keep_fields)
+        observed = chain.observe(measurements or Measurements(model), state, stop, keep_fields)
         if resample:
             observed["lowest_ess"] = jnp.full(batch, lowest)
         return (stop, state, log_weights, lowest), observed | {"log_weights": log_weights + log_z}

@@ -6,7 +6,7 @@ import jax
 import numpy as np
 
 from xyjax.errors import RequestError
-from xyjax.models.base import Couplings
+from xyjax.models import Couplings
 
 # The share of the way covered at each time in [0, 1]: a function, or its values at even times.
 Protocol = Callable[[float], float] | Sequence[float]

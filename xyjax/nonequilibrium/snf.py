@@ -11,18 +11,12 @@ import numpy as np
 
 from xyjax.errors import RequestError
 from xyjax.flows.base import Params, Sampler
-from xyjax.mcmc import kernel
-from xyjax.mcmc.heatbath import Phi4HeatBath, XYHeatBath
-from xyjax.mcmc.kernel import Colours, LocalKernel, State
-from xyjax.mcmc.metropolis import Metropolis
-from xyjax.models.base import Couplings
-from xyjax.models.measurements import site_sum
-from xyjax.models.phi4 import Phi4
-from xyjax.models.spins import XY, SpinModel
+from xyjax.mcmc import HeatBath, Metropolis, kernel, local
+from xyjax.mcmc.kernel import Colours, State
+from xyjax.models import Couplings, Model
 from xyjax.nonequilibrium import protocols, work
-from xyjax.nonequilibrium.couplings import AffineCoupling, SplineCoupling
-
-_UPDATES: dict[type, type[LocalKernel]] = {XY: XYHeatBath, Phi4: Phi4HeatBath}
+from xyjax.nonequilibrium.layers import AffineLayer, SplineLayer
+from xyjax.terms.sums import site_sum
 
 
 @dataclasses.dataclass(frozen=True)
@@ -30,6 +24,12 @@ class StochasticFlow(Sampler):
     """`blocks` (n_ab) and `updates` (n_sb), spread evenly, with the last update at the target.
 
     With no updates it is a plain flow, and with no blocks a Jarzynski evolution.
+
+    Args:
+        model: What it samples.
+        blocks: n_ab. Each has one layer for each colour.
+        updates: n_sb.
+        protocol: As for `xyjax.anneal`.
     """
 
     blocks: int = 6
@@ -37,8 +37,19 @@ class StochasticFlow(Sampler):
     protocol: tuple[float, ...] = protocols.LINEAR
 
     name = "snf"
+    fits_any_size = True
+    limits = {"blocks": (0, 1024), "updates": (0, 100_000)}  # noqa: RUF012
+
+    @classmethod
+    def supports(cls, model: Model) -> bool:
+        is_scalar = model.space.is_real or (model.space.is_angle and model.space.is_continuous)
+        return is_scalar and model.lattice.is_hypercubic
+
+    def default_recipe(self, loss: str) -> dict[str, Any]:
+        return {"steps": 1000, "batch_size": 128, "learning_rate": 5e-3, "optimizer": "soap"}
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         object.__setattr__(self, "protocol", protocols.tabulate(self.protocol))
         if self.blocks + self.updates < 1:
             raise RequestError("`blocks` and `updates` cannot both be 0.")
@@ -48,12 +59,11 @@ class StochasticFlow(Sampler):
         return 512 + 8 * max(self.blocks, self.updates)
 
     @property
-    def _coupling(self) -> AffineCoupling | SplineCoupling:
-        model = self.model
-        return SplineCoupling(model) if isinstance(model, SpinModel) else AffineCoupling(model)
+    def _layer(self) -> AffineLayer | SplineLayer:
+        return SplineLayer(self.model) if self.model.space.is_angle else AffineLayer(self.model)
 
     def init(self, key: jax.Array) -> Params:
-        return self._coupling.init(key, (max(self.blocks, 1), len(self.model.lattice.colours)))
+        return self._layer.init(key, (max(self.blocks, 1), len(self.model.lattice.colours)))
 
     def adopt(self, source: Sampler, params: Params) -> Params:
         if len(source.model.lattice.colours) != len(self.model.lattice.colours):
@@ -63,17 +73,18 @@ class StochasticFlow(Sampler):
     def block(
         self, params: Params, target: Couplings, inverse: bool, colours: Colours
     ) -> tuple[Colours, jax.Array]:
-        """One coupling for each colour."""
+        """One layer for each colour."""
         log_dets = []
         for colour in range(len(colours))[:: -1 if inverse else 1]:
-            sites, log_slopes = self._coupling.apply(
+            around = local.surroundings(self.model, colours, colour)
+            sites, log_slopes = self._layer.apply(
                 {name: values[colour] for name, values in params.items()},
                 colours[colour],
-                kernel.neighbours_of(self.model.lattice, colours, colour),
+                [around.read(around.select(table)) for table in around.lattice.neighbours],
                 target,
                 inverse,
             )
-            colours = kernel.with_colour(colours, colour, sites)
+            colours = local.with_colour(colours, colour, sites)
             log_dets.append(site_sum(log_slopes))
         return colours, functools.reduce(jnp.add, log_dets)
 
@@ -96,7 +107,7 @@ class StochasticFlow(Sampler):
     ) -> tuple[State, jax.Array]:
         """The final state and the work, of the evolution or of its time reversal."""
         model, schedule = self.model, self._schedule()
-        update = _UPDATES.get(type(model), Metropolis)(model, backwards)
+        update = (HeatBath if HeatBath.supports(model) else Metropolis)(model, backwards)
 
         def step(state: State, inputs: tuple[Any, jax.Array]) -> tuple[State, jax.Array]:
             plan, key = inputs

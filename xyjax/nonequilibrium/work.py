@@ -11,7 +11,7 @@ import jax
 import jax.numpy as jnp
 
 from xyjax.mcmc.kernel import Colours, Kernel, State, init_state, join_colours
-from xyjax.models.base import Couplings, Model
+from xyjax.models import Couplings, Model
 
 Bijector = Callable[[Colours], tuple[Colours, jax.Array]]  # To new colours and ln|det J|.
 
@@ -43,6 +43,5 @@ def switch(
 
 
 def relax(kernel: Kernel, key: jax.Array, state: State, couplings: Couplings) -> State:
-    """An update, which does no work. Its width may follow the couplings, but never the field."""
-    width = jnp.broadcast_to(kernel.model.proposal_width(couplings), state.width.shape)
-    return kernel.step(key, state._replace(width=width.astype(state.width.dtype)), couplings)[0]
+    """An update, which does no work. Its own arrays follow the couplings, and never the past."""
+    return kernel.step(key, kernel.ready(state, couplings), couplings)[0]._replace(own={})

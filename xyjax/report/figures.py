@@ -8,22 +8,15 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
+from xyjax.analysis.estimates import Estimate
+from xyjax.observables.catalogue import SHOWN
 from xyjax.report.results import Result, title
 from xyjax.storage import atomic
 from xyjax.storage.tables import Table
 
 _AXES = {"temperature": "T", "kappa": "κ"}
-_PANELS = {
-    "energy": "energy per site",
-    "action": "action per site",
-    "specific_heat": "specific heat",
-    "magnetization": "magnetization",
-    "susceptibility": "susceptibility",
-    "vortex_density": "vortex density",
-    "helicity_modulus": "helicity modulus",
-    "binder_ratio": "Binder ratio",
-    "correlation_length": "correlation length",
-}
+_PANELS = 6  # Of the usual observables, as far as spare ones can fill them.
+_MOST_CURVES = 6
 
 
 class Picture(NamedTuple):
@@ -69,16 +62,38 @@ def _draw_spins(axes: Axes, picture: Picture) -> None:
     label(axes, "vortices red, antivortices cyan", f"a sample at T = {picture.temperature:.3g}")
 
 
+def _draw_array(axes: Axes, name: str, found: Estimate, symbol: str, x: np.ndarray) -> None:
+    """A curve for each of a few rows, or for more axes an image of the middle row."""
+    if found.value.ndim == 2:
+        for row in np.unique(np.linspace(0, len(x) - 1, _MOST_CURVES).astype(int)):
+            values, errors = (part[row] for part in found)
+            axes.errorbar(
+                range(len(values)), values, errors, fmt=".-", label=f"{symbol} = {x[row]:.4g}"
+            )
+        axes.legend(fontsize=8)
+        label(axes, "index", name)
+        return
+    plane = found.value[len(x) // 2].reshape(*found.value.shape[1:3], -1)[..., 0]
+    image = axes.imshow(plane.T, origin="lower", norm="log" if (plane > 0).all() else None)
+    axes.figure.colorbar(image, ax=axes)
+    label(axes, "first index", f"{name} at {symbol} = {x[len(x) // 2]:.4g}")
+
+
 def draw_result(
     result: Result, chains: Result | None = None, picture: Picture | None = None
 ) -> Figure:
     """Observables against T or κ, with the `chains` as a line behind them."""
     table, (x_name, x) = result.table, next(iter(result.table.items()))
-    names = [name for name in _PANELS if name in table][:6]
-    extras = [name for name in ("log_z", "ess") if name in table]
-    figure, panels = grid(len(names) + len(extras) + (picture is not None), title(result.settings))
+    usual = [name for name, column in SHOWN.items() if column.label and name in table]
+    spare = [name for name in usual if SHOWN[name].spare]
+    left_out = spare[max(0, _PANELS + ("log_z" in table) + len(spare) - len(usual)) :]
+    names = [*(name for name in usual if name not in left_out), *result.requested, "ess"]
+    count = len(names) + len(result.arrays) + (picture is not None)
+    figure, panels = grid(count, title(result.settings))
+    for axes, (name, found) in zip(panels[len(names) :], result.arrays.items(), strict=False):
+        _draw_array(axes, name, found, _AXES.get(x_name, x_name), x)
     order, method = np.argsort(x), "flow" if chains else None
-    for axes, name in zip(panels, names + extras, strict=False):
+    for axes, name in zip(panels, names, strict=False):
         if name == "ess":
             for column, style in (("ess", "o"), ("ess_target", "-_")):
                 if column in table:
@@ -91,8 +106,15 @@ def draw_result(
                 axes.errorbar(
                     x[order], values, errors, fmt="-_", c="0.55", lw=1, label="Monte Carlo"
                 )
-            axes.errorbar(x, *result[name], fmt="o", markersize=3.5, color="C0", label=method)
-        label(axes, x_name, _PANELS.get(name, {"log_z": "ln Z"}.get(name, "effective sample size")))
+            values, errors = result[name]
+            axes.errorbar(x, values, errors, fmt="o", markersize=3.5, color="C0", label=method)
+        label(
+            axes,
+            x_name,
+            SHOWN[name].label
+            if name in SHOWN
+            else {"ess": "effective sample size"}.get(name, name),
+        )
     if chains:
         panels[0].legend()
     if picture is not None:
@@ -104,7 +126,8 @@ def draw_training(heading: str, curve: Table, validation: Mapping[str, np.ndarra
     figure, (loss, variance, quality) = grid(3, heading)
     loss.plot(curve["step"], curve["loss"])
     label(loss, "step", "loss")
-    variance.semilogy(curve["step"], curve["log_weight_variance"])
+    variance.plot(curve["step"], curve["log_weight_variance"])
+    variance.set_yscale("log" if (curve["log_weight_variance"] > 0).any() else "linear")
     label(variance, "step", "variance of the log-weights")
     (x_name, x), (_, ess_target) = validation.items()
     quality.plot(x, ess_target, "o-", markersize=3.5)

@@ -12,29 +12,24 @@ from rich.table import Table as RichTable
 from rich.text import Text
 
 from xyjax.analysis.estimates import Estimate
+from xyjax.observables.catalogue import SHOWN
 from xyjax.storage.tables import Table
 
 APPROXIMATE = "APPROXIMATE: raw flow samples, not corrected to the Boltzmann distribution"
 # A rule under the headings, in ASCII so that any terminal can show it.
 _RULED_HEAD = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
-# The columns that fit a terminal; the files hold the rest.
-_HEADINGS = {
-    "temperature": "T",
-    "kappa": "kappa",
-    "energy": "energy",
-    "action": "action",
-    "specific_heat": "spec. heat",
-    "magnetization": "magnetization",
-    "susceptibility": "suscept.",
-    "helicity_modulus": "helicity",
-    "log_z": "ln Z",
-    "ess": "ess",
-    "acceptance": "accept.",
-    "tau_int": "tau",
-}
+# The columns that fit a terminal, beside those that were asked for. The files hold the rest.
+_HEADINGS = {name: column.heading for name, column in SHOWN.items() if column.heading}
+_DIAGNOSTICS = {"ess": "ess", "acceptance": "accept.", "tau_int": "tau"}
 
 
 def render(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
+    """A table as plain text.
+
+    Args:
+        headings: Of the columns.
+        rows: Their cells.
+    """
     table = RichTable(box=_RULED_HEAD, show_edge=False, pad_edge=False, padding=(0, 0, 0, 1))
     for heading in headings:
         table.add_column(Text(heading), justify="right")
@@ -51,6 +46,10 @@ def title(settings: Mapping[str, Any]) -> str:
     return f"{method}\n{APPROXIMATE}" if settings.get("correction") == "none" else method
 
 
+def symbol(parameter: str) -> str:
+    return "T" if parameter == "temperature" else parameter
+
+
 def by_row(label: str, axis: np.ndarray, problems: np.ndarray) -> list[str]:
     """A line for each row that has a problem."""
     rows = zip(axis, problems, strict=True)
@@ -59,16 +58,40 @@ def by_row(label: str, axis: np.ndarray, problems: np.ndarray) -> list[str]:
 
 @dataclasses.dataclass(frozen=True, eq=False)
 class Result:
-    """One row per temperature or coupling. A row that cannot be trusted has NaN estimates."""
+    """What a job found, with one row for each ensemble. An untrusted row has NaN estimates.
+
+    Args:
+        settings: Of the job.
+        table: The columns of observables.csv.
+        correlation: The columns of correlation.csv.
+        samples: The datasets of samples.h5, if the job had no folder.
+        arrays: The observables that are arrays, each `(rows, ...)`.
+    """
 
     settings: dict[str, Any]
-    table: Table  # The columns of observables.csv.
-    correlation: Table  # The columns of correlation.csv.
-    samples: Mapping[str, np.ndarray] | None = None  # As in samples.h5, if there is no folder.
+    table: Table
+    correlation: Table
+    samples: Mapping[str, np.ndarray] | None = None
+    arrays: Mapping[str, Estimate] = dataclasses.field(default_factory=dict)
 
-    def __getitem__(self, name: str) -> Estimate:
-        """An observable's values and errors, each `(rows,)`."""
+    def __getitem__(self, name: str) -> Any:
+        """An observable as an `Estimate`, or a column with no error, such as "ess", as it is."""
+        if name in self.arrays:
+            return self.arrays[name]
+        if name not in self.table:
+            known = [*(n for n in self.table if not n.endswith("_err")), *self.arrays]
+            raise KeyError(f"{name} is not one of {', '.join(known)}")
+        if f"{name}_err" not in self.table:
+            return self.table[name]
         return Estimate(self.table[name], self.table[f"{name}_err"])
+
+    def __contains__(self, name: str) -> bool:
+        return name in self.table or name in self.arrays
+
+    @property
+    def requested(self) -> list[str]:
+        """The scalar observables that were asked for, beyond the usual ones."""
+        return [name for name, shape in self.settings.get("observables", {}).items() if not shape]
 
     @property
     def problems(self) -> list[str]:
@@ -79,16 +102,18 @@ class Result:
     def _cells(self, name: str) -> list[str]:
         if f"{name}_err" in self.table:
             return [str(Estimate(*pair)) for pair in zip(*self[name], strict=True)]
-        digits = 5 if name in ("temperature", "kappa") else 3
+        digits = 3 if name in _DIAGNOSTICS else 5
         return [f"{value:.{digits}g}" for value in self.table[name]]
 
     def __str__(self) -> str:
-        shown = [name for name in _HEADINGS if name in self.table]
+        axis = next(iter(self.table))
+        headings = {axis: symbol(axis)} | _HEADINGS | {name: name for name in self.requested}
+        shown = {n: heading for n, heading in (headings | _DIAGNOSTICS).items() if n in self.table}
         rows = list(zip(*map(self._cells, shown), strict=True))
         heading = title(self.settings).split("\n")
         heading[0] += f", {int(self.table['samples'][0]):,} samples a row"
         problems = [f"Not trusted at {problem}" for problem in self.problems]
         problems += list(dict.fromkeys(self.table.get("note", ())))
-        return "\n".join([*heading, render([_HEADINGS[name] for name in shown], rows), *problems])
+        return "\n".join([*heading, render(list(shown.values()), rows), *problems])
 
     __repr__ = __str__

@@ -13,7 +13,7 @@ import numpy as np
 
 from xyjax.errors import RequestError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 def temporary_name(path: Path) -> Path:
@@ -45,6 +45,12 @@ def replacing(path: Path) -> Iterator[IO[bytes]]:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Writes a file whole or not at all.
+
+    Args:
+        path: Of the file.
+        text: Stored as UTF-8.
+    """
     with replacing(path) as file:
         file.write(text.encode())
 

@@ -1,30 +1,26 @@
 """Run folders: who may write to one, and its settings and checkpoints."""
 
 import contextlib
-import errno
 import importlib.metadata
 import json
-import logging
 import os
 import platform
-import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 import filelock
 import jax
-import numpy as np
 
 from xyjax import devices
 from xyjax.errors import RequestError
+from xyjax.models import Model, descriptions
 from xyjax.storage import atomic
-
-_LOG = logging.getLogger("xyjax")
 
 CONFIG = "config.json"
 OBSERVABLES = "observables.csv"
 CORRELATION = "correlation.csv"
+ARRAYS = "arrays.csv"
 SAMPLES = "samples.h5"
 REPORT = "report.png"
 MODEL = "model.npz"
@@ -43,8 +39,6 @@ _FILES_BY_COMMAND = {
     "compare": (SUMMARY, COMPARISON),
 }
 _FINAL_FILES = {"train": MODEL, "compare": SUMMARY}
-_CHECKPOINT_SECONDS = 2.0
-_CHECKPOINT_SHARE = 0.03  # Of the running time, at most.
 
 
 def read_config(folder: Path) -> dict[str, Any]:
@@ -72,38 +66,46 @@ def is_finished(folder: Path, settings: Mapping[str, Any]) -> bool:
     return (folder / _FINAL_FILES.get(settings["command"], OBSERVABLES)).exists()
 
 
-def _paths(folder: Path, command: str) -> list[Path]:
-    """Every file that `command` writes, with the settings last."""
-    nested = _paths(folder / CHAINS, "mcmc") if command == "run" else []
-    paths = [folder / name for name in (*_FILES_BY_COMMAND.get(command, _SAMPLING_FILES), CONFIG)]
+def _paths(folder: Path, settings: Mapping[str, Any]) -> list[Path]:
+    """Every file that a run writes, with its settings last."""
+    command, has_arrays = settings["command"], any(settings.get("observables", {}).values())
+    nested = _paths(folder / CHAINS, {**settings, "command": "mcmc"}) if command == "run" else []
+    names = (*_FILES_BY_COMMAND.get(command, _SAMPLING_FILES), *(ARRAYS,) * has_arrays, CONFIG)
+    paths = [folder / name for name in names]
     return nested + [p for path in paths for p in (atomic.temporary_name(path), path)]
 
 
-def _changes(stored: Mapping[str, Any], wanted: Mapping[str, Any]) -> list[str]:
+def _changes(stored: dict[str, Any], wanted: Mapping[str, Any], model: Model | None) -> list[str]:
     """The names of the settings that differ."""
     wanted = json.loads(json.dumps(wanted))
+    # Version 1 knew a Hamiltonian by a few values, which suffice unless it has steps or kinks.
+    is_smooth = model is not None and all(term.smoothness == 2 for _, term in model.terms)
+    if "fingerprint" in stored and model and is_smooth and descriptions.is_described(model, stored):
+        stored = {name: value for name, value in stored.items() if name != "fingerprint"}
+        stored |= descriptions.identity(model)
     changed = [name for name in {**wanted, **stored} if stored.get(name) != wanted.get(name)]
-    if changed == ["identity"] and "identity" not in stored and wanted["identity"]["smooth"]:
-        # Version 1 could know a Hamiltonian by a few values alone, which miss where a step lies.
-        return []
     return ["command"] if "command" in changed else changed
 
 
 def _admit(
-    folder: Path, settings: Mapping[str, Any], overwrite: bool, inputs: Sequence[Path]
+    folder: Path,
+    settings: Mapping[str, Any],
+    overwrite: bool,
+    inputs: Sequence[Path],
+    model: Model | None,
 ) -> None:
     """Leaves `folder` fresh or holding this very run, or refuses and leaves it as it was."""
     config = own_config(folder)
-    old_files = _paths(folder, config["settings"]["command"]) if config else []
+    old_files = _paths(folder, config["settings"]) if config else []
     if config:
-        changed = _changes(config["settings"], settings)
+        changed = _changes(config["settings"], settings, model)
         # An interrupted run resumes even under `overwrite`, as its command is simply repeated.
         if not changed and not (overwrite and is_finished(folder, settings)):
             return
     for path in old_files:
         if any(path.exists() and source.exists() and path.samefile(source) for source in inputs):
             raise RequestError(f"`output`={folder} holds this job's input: choose another folder.")
-    for path in _paths(folder, settings["command"]):
+    for path in _paths(folder, settings):
         if path not in old_files and os.path.lexists(path) and not path.name.startswith("."):
             raise RequestError(
                 f"`output`={folder} already has a file {path.relative_to(folder)}, which is not "
@@ -129,7 +131,11 @@ def _admit(
 
 @contextlib.contextmanager
 def claim(
-    folder: Path, settings: Mapping[str, Any], overwrite: bool, inputs: Sequence[Path] = ()
+    folder: Path,
+    settings: Mapping[str, Any],
+    overwrite: bool,
+    inputs: Sequence[Path] = (),
+    model: Model | None = None,
 ) -> Iterator[None]:
     """Holds `folder` for a run with these settings. The system frees it if the process dies.
 
@@ -144,58 +150,7 @@ def claim(
                 stack.enter_context(filelock.FileLock(folder / ".lock", blocking=False))
             except filelock.Timeout:
                 raise RequestError(f"`output`={folder} is in use by another run.") from None
-            _admit(folder, settings, overwrite, inputs)
+            _admit(folder, settings, overwrite, inputs, model)
         # Other processes must not read checkpoints before the writer has admitted the run.
         devices.agree(True)
         yield
-
-
-class Checkpoint:
-    """Saves a job's state every few seconds. With no path it does nothing."""
-
-    def __init__(self, path: Path | None) -> None:
-        self._path = path
-        self._due = time.monotonic() + _CHECKPOINT_SECONDS
-
-    def load(
-        self, check_rest: Callable[[], Any] = tuple
-    ) -> tuple[dict[str, Any], dict[str, np.ndarray]] | None:
-        """The header and the arrays, or None if the job must start from its beginning.
-
-        `check_rest` raises `RequestError` if another file that resuming needs is damaged.
-        """
-        if self._path is None:
-            return None
-        saved = None
-        if devices.is_writer() and self._path.exists():
-            try:
-                check_rest()
-                saved = atomic.read_archive(self._path)
-            except RequestError as error:
-                if isinstance(error, atomic.NewerFormatError) or getattr(
-                    error.__cause__, "errno", None
-                ) in (errno.EACCES, errno.EIO):
-                    raise  # The file itself may be sound.
-                aside = self._path.replace(self._path.with_suffix(".damaged"))
-                _LOG.warning(f"{error} Starting this stage again; its checkpoint is now {aside}.")
-        if not devices.agree(saved is not None):
-            return None
-        # A process that cannot see the writer's checkpoint fails to read it, and ends the job.
-        return saved or atomic.read_archive(self._path)
-
-    def save(
-        self, contents: Callable[[], tuple[Mapping[str, Any], Mapping[str, Any]]], force: bool
-    ) -> None:
-        """Stores the header and arrays that `contents` gives, if that is due."""
-        started = time.monotonic()
-        if self._path is None or not devices.agree(force or started >= self._due):
-            return
-        header, arrays = contents()
-        if devices.is_writer():
-            atomic.write_archive(self._path, header, arrays)
-        else:
-            # The writer fetches one array at a time from the devices, and needs every process.
-            for array in arrays.values():
-                np.asarray(array)
-        finished = time.monotonic()
-        self._due = finished + max(_CHECKPOINT_SECONDS, (finished - started) / _CHECKPOINT_SHARE)

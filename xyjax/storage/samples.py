@@ -3,7 +3,7 @@
 import math
 import os
 import shutil
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -17,19 +17,19 @@ from xyjax.storage import atomic
 PROBLEM = np.dtype("S256")
 
 
-class Column(NamedTuple):
+class Dataset(NamedTuple):
     shape: tuple[int, ...]  # `(rows, samples, ...)`
     dtype: np.dtype
 
 
-def total_bytes(columns: Mapping[str, Column]) -> int:
-    return sum(math.prod(shape) * dtype.itemsize for shape, dtype in columns.values())
+def total_bytes(datasets: Mapping[str, Dataset]) -> int:
+    return sum(math.prod(shape) * dtype.itemsize for shape, dtype in datasets.values())
 
 
-def require_room(folder: Path | None, columns: Mapping[str, Column]) -> None:
+def require_room(folder: Path | None, datasets: Mapping[str, Dataset], runs: int) -> None:
     """Refuses samples that would not fit in the folder, or with no folder in memory."""
-    needed = total_bytes(columns)
-    request = "`samples` with `save_samples`" if "configurations" in columns else "`samples`"
+    needed = runs * total_bytes(datasets)
+    request = "`samples` with `save_samples`" if "configurations" in datasets else "`samples`"
     if folder is None:
         require_memory(needed, request)
         return
@@ -44,8 +44,8 @@ def require_room(folder: Path | None, columns: Mapping[str, Column]) -> None:
 
 
 class MemoryStore:
-    def __init__(self, columns: Mapping[str, Column]) -> None:
-        self.arrays = {name: np.empty(*column) for name, column in columns.items()}
+    def __init__(self, datasets: Mapping[str, Dataset]) -> None:
+        self.arrays = {name: np.empty(*dataset) for name, dataset in datasets.items()}
 
     def write(self, start: int, values: Mapping[str, np.ndarray]) -> None:
         """Stores arrays `(rows, count, ...)` from sample `start`."""
@@ -68,12 +68,13 @@ class FileStore:
     def __init__(
         self,
         path: Path,
-        columns: Mapping[str, Column],
+        datasets: Mapping[str, Dataset],
         constants: Mapping[str, np.ndarray],
         attributes: Mapping[str, Any],
         resume: bool,
     ) -> None:
-        self._path, self._columns = path, columns
+        self._path, self._datasets = path, datasets
+        self.arrays: dict[str, np.ndarray] = {}  # It keeps none in memory.
         self._partial = atomic.temporary_name(path)
         if not resume:
             self._create(constants, attributes)
@@ -81,12 +82,14 @@ class FileStore:
             self._partial = path
         with atomic.reading(self._partial), h5py.File(self._partial, locking=False) as file:
             self._offsets = {name: file[name].id.get_offset() for name in file}
+        # A run that an earlier release began has room only for what that one stored.
+        self._datasets = {name: datasets[name] for name in datasets if name in self._offsets}
 
     def _create(self, constants: Mapping[str, np.ndarray], attributes: Mapping[str, Any]) -> None:
         with atomic.writing(self._path), h5py.File(self._partial, "w", locking=False) as file:
             file.attrs.update({"format_version": atomic.FORMAT_VERSION, **attributes})
             file.update(constants)
-            for name, (shape, dtype) in self._columns.items():
+            for name, (shape, dtype) in self._datasets.items():
                 layout = h5py.h5p.create(h5py.h5p.DATASET_CREATE)
                 layout.set_alloc_time(h5py.h5d.ALLOC_TIME_EARLY)
                 file.create_dataset(name, shape, dtype, dcpl=layout, fill_time="never")
@@ -94,7 +97,7 @@ class FileStore:
     def write(self, start: int, values: Mapping[str, np.ndarray]) -> None:
         """Stores arrays `(rows, count, ...)` from sample `start`."""
         with atomic.writing(self._path), self._partial.open("r+b") as file:
-            for name, (shape, dtype) in self._columns.items():
+            for name, (shape, dtype) in self._datasets.items():
                 sample_bytes = math.prod(shape[2:]) * dtype.itemsize
                 for row, part in enumerate(values[name]):
                     file.seek(self._offsets[name] + (row * shape[1] + start) * sample_bytes)
@@ -128,11 +131,23 @@ def is_own(path: Path) -> bool:
         return {"format_version", "ensembles"} <= set(file.attrs)
 
 
-def read_samples(path: Path, names: tuple[str, ...], rows: Any = ...) -> dict[str, Any]:
-    """The named datasets that the file has, at `rows`, and its attributes."""
+def read_samples(path: Path, names: Iterable[str], rows: Any = ...) -> dict[str, Any]:
+    """Some datasets of a samples.h5, and its attributes.
+
+    Args:
+        path: Of the file.
+        names: The datasets to read, where the file has them.
+        rows: An index into the rows. By default, all.
+    """
     with atomic.reading(path), h5py.File(path, locking=False) as file:
         atomic.check_version(path, file.attrs)
         return {name: file[name][rows] for name in names if name in file} | dict(file.attrs)
+
+
+def sample_names(path: Path) -> list[str]:
+    """The datasets that hold one number for each sample."""
+    with atomic.reading(path), h5py.File(path, locking=False) as file:
+        return [name for name in file if file[name].ndim == 2]
 
 
 def read_problems(path: Path) -> np.ndarray:

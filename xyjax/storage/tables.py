@@ -11,7 +11,7 @@ import numpy as np
 from xyjax.storage import atomic
 
 Table = dict[str, np.ndarray]
-_TEXT = ("problem", "note")
+_TEXT = ("problem", "note", "observable", "index")
 
 
 def _cell(value: Any) -> Any:
@@ -19,6 +19,12 @@ def _cell(value: Any) -> Any:
 
 
 def write_table(path: Path, table: Mapping[str, Any]) -> None:
+    """Writes a CSV file, whole or not at all.
+
+    Args:
+        path: Of the file.
+        table: Columns by name. A number that is not finite leaves its cell empty.
+    """
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(table)
@@ -30,7 +36,10 @@ def write_table(path: Path, table: Mapping[str, Any]) -> None:
 def read_table(path: Path, needs: Sequence[str] = (), rows: int | None = None) -> Table:
     """Columns of numbers as floats, with NaN for an empty cell, and the others as text.
 
-    A table that is cut short, lacks a column that it `needs`, or has other than `rows`, is refused.
+    Args:
+        path: Of a CSV file that xyjax wrote. One that is cut short is refused.
+        needs: Columns that it must have.
+        rows: How many it must have.
     """
     with atomic.reading(path):
         text = path.read_text(encoding="utf-8-sig")

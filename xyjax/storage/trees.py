@@ -6,6 +6,8 @@ from typing import Any
 import jax
 import numpy as np
 
+from xyjax.errors import RequestError
+
 
 def _name(prefix: str, path: Any) -> str:
     return "/".join([prefix, *(jax.tree_util.keystr((key,), simple=True) for key in path)])
@@ -18,7 +20,13 @@ def flatten(prefix: str, tree: Any) -> dict[str, Any]:
 
 def restore(prefix: str, template: Any, arrays: Mapping[str, np.ndarray]) -> Any:
     """A tree of `template`'s structure from what `flatten` gave."""
-    return jax.tree.map_with_path(lambda path, _: arrays[_name(prefix, path)], template)
+
+    def stored(path: Any, _: Any) -> np.ndarray:
+        if _name(prefix, path) not in arrays:
+            raise RequestError(f"The stored arrays lack {_name(prefix, path)}.")
+        return arrays[_name(prefix, path)]
+
+    return jax.tree.map_with_path(stored, template)
 
 
 def nest(prefix: str, arrays: Mapping[str, np.ndarray]) -> dict[str, Any]:

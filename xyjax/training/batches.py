@@ -9,6 +9,7 @@ from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 
 from xyjax.mcmc import chain
 from xyjax.mcmc.kernel import Kernel, state_fields
@@ -44,9 +45,14 @@ class TableFeed:
     """Random rows of the shared `Batch` of couplings `(rows,)`.
 
     If that has fields `(rows, samples, *shape)`, random ones come too, randomly translated.
+
+    Args:
+        size: Of a slot's batch.
+        translated: The axes of the lattice along which translation is a symmetry.
     """
 
     size: int
+    translated: tuple[int, ...] = ()
 
     def draw(self, shared: Any, state: Any, key: jax.Array, step: jax.Array) -> tuple[Any, Batch]:
         row_key, sample_key, shift_key = jax.random.split(key, 3)
@@ -57,7 +63,7 @@ class TableFeed:
         couplings = jax.tree.map(lambda leaf: leaf[rows], shared.couplings)
         if shared.fields is None:
             return state, Batch(couplings)
-        _, samples, *shape = shared.fields.shape
+        samples, axes = shared.fields.shape[1], tuple(1 + axis for axis in self.translated)
         fields = shared.fields[rows, jax.random.randint(sample_key, rows.shape, 0, samples)]
-        shifts = jax.random.randint(shift_key, (len(shape),), 0, jnp.array(shape))
-        return state, Batch(couplings, jnp.roll(fields, shifts, tuple(range(1, fields.ndim))))
+        shifts = jax.random.randint(shift_key, (len(axes),), 0, np.array(fields.shape)[list(axes)])
+        return state, Batch(couplings, jnp.roll(fields, shifts, axes) if axes else fields)

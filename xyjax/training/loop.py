@@ -14,12 +14,11 @@ from xyjax.devices import SHARED, SPLIT
 from xyjax.flows.base import Params
 from xyjax.training import soap
 from xyjax.training.batches import Feed
-from xyjax.training.losses import Batch, Output
+from xyjax.training.losses import Batch, LossValue
 
-Loss = Callable[[Params, jax.Array, Batch], Output]
+Loss = Callable[[Params, jax.Array, Batch], LossValue]
 # Each call runs at most this many steps.
 CHUNK_STEPS = 50
-_WEIGHT_DECAY = 0.02
 METRICS = ("loss", "log_weight_variance")
 
 
@@ -32,28 +31,22 @@ class TrainState(NamedTuple):
 Trainer = Callable[[TrainState, np.ndarray, int, int], tuple[TrainState, dict[str, np.ndarray]]]
 
 
-def make_optimizer(name: str, learning_rate: float, steps: int) -> optax.GradientTransformation:
-    """`adam` with cosine decay, as in the thesis, or `soap` with a warm-up and linear decay."""
-    if name == "adam":
-        schedule, scale = optax.cosine_decay_schedule(learning_rate, steps), optax.scale_by_adam()
-    else:
-        warm = min(30, steps // 2)
-        rise = optax.linear_schedule(0, learning_rate, warm)
-        fall = optax.linear_schedule(learning_rate, 0, steps - warm)
-        schedule = optax.join_schedules([rise, fall], [warm])
-        scale = optax.chain(
-            soap.scale_by_soap(shared=True), optax.add_decayed_weights(_WEIGHT_DECAY)
-        )
-    return optax.chain(
-        optax.clip_by_global_norm(10.0),
-        scale,
-        optax.scale_by_learning_rate(schedule),
-    )
+def _objective(evaluate: Callable[[Params], Any]) -> Callable[[Params], jax.Array]:
+    """The step's loss over all devices, for an optimizer that searches along a line."""
+
+    @jax.custom_jvp
+    def loss(params: Params) -> jax.Array:
+        return evaluate(params)[2]["loss"]
+
+    @loss.defjvp
+    def with_slope(params: Any, change: Any) -> Any:
+        _, gradient, metrics = evaluate(*params)
+        return metrics["loss"], optax.tree.vdot(gradient, *change)
+
+    return loss
 
 
-def make_trainer(
-    loss: Loss, feed: Feed, optimizer: optax.GradientTransformation, slots: int, shared: Any
-) -> Trainer:
+def make_trainer(loss: Loss, feed: Feed, optimizer: Any, slots: int, shared: Any) -> Trainer:
     """A function of `(state, key data, first step, steps)` to a new state and the steps' metrics.
 
     Parameters and the optimizer stay on the devices. Each slot's stream depends on its number and
@@ -67,7 +60,10 @@ def make_trainer(
         feed_key, loss_key = jax.random.split(jax.random.fold_in(key, number))
         state, batch = feed.draw(shared, state, feed_key, step)
         (value, metrics), gradient = jax.value_and_grad(loss, has_aux=True)(params, loss_key, batch)
-        return state, (gradient, {"loss": value, **metrics})
+        return state, (
+            gradient,
+            {name: metrics.get(name, np.nan * value) for name in METRICS} | {"loss": value},
+        )
 
     def on_device(
         learner: Any, shared: Any, key_data: jax.Array, span: jax.Array, dealt: Any, real: jax.Array
@@ -82,17 +78,22 @@ def make_trainer(
             (params, optimizer_state), states, history = carry
             step = span[0] + index
             step_key = jax.random.fold_in(key, step)
-            states, results = devices.each_block(
-                lambda slot: slot_gradient(params, shared, step_key, step, slot),
-                (numbers, states),
-                real,
-            )
-            # One flat array makes one exchange between devices.
-            flat, unflatten = ravel_pytree(jax.tree.map(mean_over_slots, results))
-            gradient, metrics = unflatten(jax.lax.psum(flat, devices.AXIS))
-            updates, optimizer_state = optimizer.update(gradient, optimizer_state, params)
+
+            def evaluate(params: Params) -> Any:
+                moved, results = devices.each_block(
+                    lambda slot: slot_gradient(params, shared, step_key, step, slot),
+                    (numbers, states),
+                    real,
+                )
+                # One flat array makes one exchange between devices.
+                flat, unflatten = ravel_pytree(jax.tree.map(mean_over_slots, results))
+                return moved, *unflatten(jax.lax.psum(flat, devices.AXIS))
+
+            moved, gradient, metrics = evaluate(params)
+            extra = {"value": metrics["loss"], "grad": gradient, "value_fn": _objective(evaluate)}
+            updates, optimizer_state = optimizer.update(gradient, optimizer_state, params, **extra)
             history = {name: history[name].at[index].set(metrics[name]) for name in history}
-            return (optax.apply_updates(params, updates), optimizer_state), states, history
+            return (optax.apply_updates(params, updates), optimizer_state), moved, history
 
         history = {name: jnp.zeros(CHUNK_STEPS) for name in METRICS}
         start = (learner[0], soap.own_state(learner[1])), dealt[1], history

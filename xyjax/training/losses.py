@@ -7,22 +7,33 @@ import jax.numpy as jnp
 
 from xyjax import circle
 from xyjax.flows.base import Flow, Params, Sampler
-from xyjax.models.base import Couplings
+from xyjax.models import Couplings
 
 # Consecutive configurations of a batch that share their couplings, and so a baseline.
 GROUP = 4
 _CLIP = 10.0
 
-Output = tuple[jax.Array, dict[str, jax.Array]]
+LossValue = tuple[jax.Array, dict[str, jax.Array]]
 
 
 class Batch(NamedTuple):
-    couplings: Couplings  # `(batch,)`
-    fields: Any = None  # `(batch, *shape)`, from the target
+    """What a loss is given. Each run of `GROUP` entries has the same couplings.
+
+    Args:
+        couplings: With leaves `(batch,)`.
+        fields: Samples of the target, `(batch, *field_shape)`, if the loss reads them.
+    """
+
+    couplings: Couplings
+    fields: Any = None
 
 
 def normalize_magnetization(angles: jax.Array) -> jax.Array:
-    """Turns each configuration of `(batch, *shape)` so that its magnetization lies along +x."""
+    """Turns each configuration so that its magnetization lies along +x.
+
+    Args:
+        angles: `(batch, *shape)`.
+    """
     axes = tuple(range(1, angles.ndim))
     (x, y), _ = circle.direction(*(c.sum(axes, keepdims=True) for c in circle.cos_sin(angles)))
     return circle.wrap(angles - circle.arctan2(y, x))
@@ -47,12 +58,18 @@ def forward_kl(
     *,
     magnetization_normalization: bool = False,
     low_variance: bool = False,
-) -> Output:
+) -> LossValue:
     """The mean of -log q over samples of the target.
 
-    `low_variance` blends in the gradient of half the variance of the log-weights. Near the optimum
-    the two agree, but the noise of the second shrinks with that variance, so each gets the
-    inverse of its noise as its share.
+    Args:
+        flow: Gives log q.
+        params: Its parameters.
+        key: Unused.
+        batch: With its fields.
+        magnetization_normalization: Whether to turn them along +x first, as the thesis does.
+        low_variance: Whether to blend in the gradient of half the variance of the log-weights. Near
+            the optimum the two agree, but the noise of the second shrinks with that variance, so
+            each gets the inverse of its noise as its share.
     """
     fields = normalize_magnetization(batch.fields) if magnetization_normalization else batch.fields
     log_prob = flow.log_prob(params, fields, batch.couplings)
@@ -64,7 +81,7 @@ def forward_kl(
     return loss, {"log_weight_variance": variance}
 
 
-def reverse_kl(
+def tempered_reverse_kl(
     sampler: Sampler,
     params: Params,
     key: jax.Array,
@@ -72,11 +89,16 @@ def reverse_kl(
     *,
     alpha: float = 0.0,
     regularizer: float = 0.0,
-) -> Output:
-    """The mean work, -⟨log w⟩, differentiated through the samples.
+) -> LossValue:
+    """The thesis's Eq. 5.7, ⟨log q + (1 - α) H/T + λ Σθ²⟩, differentiated through the samples.
 
-    With the tempering `alpha` and the `regularizer` λ of the thesis's Eq. 5.7, it is the mean of
-    log q + (1 - α) H/T + λ Σθ².
+    Args:
+        sampler: Gives the samples.
+        params: Its parameters.
+        key: For the samples.
+        batch: Gives the couplings.
+        alpha: The tempering α.
+        regularizer: λ.
     """
     fields, log_weights = sampler.sample(params, key, batch.couplings)
     terms = -log_weights
@@ -87,10 +109,28 @@ def reverse_kl(
     return terms.mean(), {"log_weight_variance": _deviations(log_weights)[1].mean()}
 
 
-def reverse_kl_by_score(flow: Flow, params: Params, key: jax.Array, batch: Batch) -> Output:
+def mean_work(sampler: Sampler, params: Params, key: jax.Array, batch: Batch) -> LossValue:
+    """Jarzynski's work, ⟨W⟩ = -⟨log w⟩: the loss of a stochastic flow, and a flow's reverse KL.
+
+    Args:
+        sampler: Gives the samples, through which it is differentiated.
+        params: Its parameters.
+        key: For the samples.
+        batch: Gives the couplings.
+    """
+    return tempered_reverse_kl(sampler, params, key, batch)
+
+
+def reverse_kl_by_score(flow: Flow, params: Params, key: jax.Array, batch: Batch) -> LossValue:
     """The mean work, differentiated by the score with a leave-one-out baseline (VarGrad).
 
     It needs no differentiable sampler, and its noise vanishes as the flow becomes exact.
+
+    Args:
+        flow: Gives the samples and their density.
+        params: Its parameters.
+        key: For the samples.
+        batch: Gives the couplings.
     """
     fields, log_weights = flow.sample(jax.lax.stop_gradient(params), key, batch.couplings)
     deviations, variances = _deviations(log_weights)

@@ -73,7 +73,11 @@ def scale_by_soap(
 ) -> optax.GradientTransformation:
     """Treats the last two axes of each parameter as a matrix, and a vector as one row.
 
-    If the work is `shared` among devices, `update` takes and gives the state of `own_state`.
+    Args:
+        b1: The decay of the momentum.
+        b2: The decay of the variances and covariances.
+        shared: Whether the training loop's devices share the work. `update` then takes and gives
+            the state of `own_state`.
     """
 
     def init(params: Any) -> tuple[jax.Array, list[_Matrices]]:

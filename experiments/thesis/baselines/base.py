@@ -13,13 +13,9 @@ import xyjax
 from experiments.thesis import chains, fitting
 from experiments.thesis.scoring import Method
 from experiments.thesis.workspace import Workspace, cpu_seconds
-from xyjax.flows.base import Params
-from xyjax.jobs.origins import Origin
-from xyjax.models.base import Model
-from xyjax.models.ensembles import Ensembles
-from xyjax.report.results import Result
-from xyjax.training.batches import TableFeed
-from xyjax.training.losses import GROUP, Batch, normalize_magnetization
+from xyjax import Ensembles, Model, Origin, Result
+from xyjax.flows import Params
+from xyjax.training import GROUP, Batch, TableFeed, normalize_magnetization
 
 _TRAINING_SAMPLES = 5000
 _BLOCK = 128  # Samples in one call of the generator.
@@ -62,11 +58,15 @@ def train(workspace: Workspace, name: str, target: Ensembles, full: Baseline) ->
     if baseline.batch_size % GROUP:
         raise ValueError(f"The batch_size of {name} must be a multiple of {GROUP}.")
     samples, model = 256 if workspace.quick else _TRAINING_SAMPLES, target.model
-    folder = workspace.folder(type(baseline).__name__.lower(), target.describe(), baseline, samples)
+    folder = workspace.folder(
+        type(baseline).__name__.lower(), chains.describe(target), baseline, samples
+    )
 
     def loss(params: Params, key: jax.Array, data: Any) -> jax.Array:
         batch_key, loss_key = jax.random.split(key)
-        _, batch = TableFeed(baseline.batch_size).draw(data, (), batch_key, jnp.zeros(()))
+        _, batch = TableFeed(baseline.batch_size, translated=(0, 1)).draw(
+            data, (), batch_key, jnp.zeros(())
+        )
         angles = jnp.asarray(batch.fields)
         if baseline.magnetization_normalization:
             angles = normalize_magnetization(angles)

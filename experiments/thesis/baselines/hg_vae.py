@@ -9,10 +9,9 @@ import jax.numpy as jnp
 
 from experiments.thesis.baselines import layers
 from experiments.thesis.baselines.base import Baseline
-from xyjax import circle
-from xyjax.flows.base import Params
-from xyjax.models.base import Model
-from xyjax.models.spins import SpinCouplings
+from xyjax import Model, circle
+from xyjax.flows import Params
+from xyjax.models import SpinCouplings
 
 _LATENTS = 12
 _HIDDEN = 64

@@ -8,9 +8,8 @@ import jax.numpy as jnp
 
 from experiments.thesis.baselines import layers
 from experiments.thesis.baselines.base import Baseline
-from xyjax import circle
-from xyjax.flows.base import Params
-from xyjax.models.base import Model
+from xyjax import Model, circle
+from xyjax.flows import Params
 
 
 class _Generator(nn.Module):

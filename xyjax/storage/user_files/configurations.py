@@ -17,6 +17,10 @@ from xyjax.storage.user_files.units import settle_units, wrapped_radians
 def read_configurations(path: Path, reading: Reading) -> np.ndarray:
     """The file's configurations as float32 (rows, samples, *lattice), angles in [-π, π).
 
+    Args:
+        path: Of the file.
+        reading: What is known of it.
+
     Raises:
         RequestError: With one line that names the file, the cause and any flag that settles it.
     """

@@ -16,7 +16,7 @@ LAYOUTS = ("angles", *PAIR_LAYOUTS, *SAMPLE_ORDERS)
 class Reading:
     """How to read a file. Whatever is None must be settled by the file itself.
 
-    Attributes:
+    Args:
         angles: False for real fields, which have no units and no cos/sin pairs.
         shape: The lattice (--size). None assumes a square 2D one.
         rows: How many temperatures or kappas the user gave.

@@ -4,6 +4,7 @@ On a checkerboard those are all the frozen sites under a 3×3 convolution.
 """
 
 import dataclasses
+import functools
 from collections.abc import Sequence
 
 import jax
@@ -12,13 +13,12 @@ import jax.numpy as jnp
 from xyjax import circle
 from xyjax.flows import spline
 from xyjax.flows.base import Params
-from xyjax.mcmc.kernel import local_field
-from xyjax.models.base import Components, Couplings, Model
-from xyjax.models.spins import SpinModel
+from xyjax.models import Couplings, Model
+from xyjax.spaces import Components
 
 
 @dataclasses.dataclass(frozen=True)
-class AffineCoupling:
+class AffineLayer:
     """φ → φ e^s + t, with t odd and s even in the neighbours, so that it commutes with φ → -φ."""
 
     model: Model
@@ -46,10 +46,10 @@ class AffineCoupling:
 
 
 @dataclasses.dataclass(frozen=True)
-class SplineCoupling:
+class SplineLayer:
     """A circular spline on each spin's angle from its local field: it commutes with rotations."""
 
-    model: SpinModel
+    model: Model
     width: int = 8
     bins: int = 4
 
@@ -68,15 +68,16 @@ class SplineCoupling:
         inverse: bool,
     ) -> tuple[Components, jax.Array]:
         """The moved sites, and the log-derivative at each."""
-        field_x, field_y = local_field([self.model.vectors(spins) for spins in neighbours])
+        vectors = zip(*map(self.model.space.vectors, neighbours), strict=True)
+        field_x, field_y = (functools.reduce(jnp.add, parts) for parts in vectors)
         (x, y), length = circle.direction(field_x, field_y)
         length /= len(neighbours)
-        cold = jnp.broadcast_to(2 * target.beta / (1 + target.beta) - 1, length.shape)
+        cold = jnp.broadcast_to(2 * jnp.abs(target[0]) / (1 + jnp.abs(target[0])) - 1, length.shape)
         features = jnp.stack([jnp.ones_like(length), 2 * length - 1, cold, length * cold])
         hidden = jnp.tanh(jnp.tensordot(params["hidden"], features, 1, precision="highest"))
         # Vanishing with the field keeps the map smooth where the field has no direction.
         raw = jnp.tensordot(params["output"], hidden, 1, precision="highest") * length
         frame = circle.arctan2(y, x)
         bijector = spline.inverse_and_log_det if inverse else spline.forward_and_log_det
-        angles, log_slopes = bijector(self.model.decode(sites) - frame, raw)
-        return self.model.encode(frame + angles), log_slopes
+        angles, log_slopes = bijector(self.model.space.decode(sites) - frame, raw)
+        return self.model.space.encode(frame + angles), log_slopes

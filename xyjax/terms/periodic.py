@@ -1,6 +1,5 @@
 """A user's function of one angle, frozen at the values that it has now."""
 
-import hashlib
 from collections.abc import Callable
 from typing import Any
 
@@ -8,9 +7,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xyjax import circle
+from xyjax import circle, devices
+from xyjax.digests import text_digest
 from xyjax.errors import RequestError
-from xyjax.models.frozen import Frozen
+from xyjax.frozen import Frozen
 
 Energy = Callable[[jax.Array], jax.Array]
 
@@ -22,7 +22,8 @@ _ANGLES = (np.arange(_POINTS) + 0.5) * _SPACING - np.pi
 _LANDMARKS = np.linspace(0, 2 * np.pi, 120, endpoint=False)
 
 
-def _tabulate(energy: Energy, angles: np.ndarray, double: bool = True) -> np.ndarray:
+def tabulate(energy: Energy, angles: np.ndarray, double: bool = True) -> np.ndarray:
+    devices.use_all_cores()  # This may start JAX, after which it is too late.
     with jax.ensure_compile_time_eval(), jax.enable_x64(double):
         return np.asarray(energy(jnp.asarray(angles)), np.float64)
 
@@ -36,6 +37,7 @@ class PeriodicEnergy:
         lowest: The smallest value.
         span: The largest value, less the smallest.
         landmarks: The values at 120 even angles from zero.
+        fingerprint: The 15 values by which files of version 1 knew it.
         is_even: Whether it is the same at θ and -θ.
         smoothness: 2 if autodiff gives its curvature, 1 if only its slope (it has a kink), and 0
             if neither (it has a step or a cusp).
@@ -45,28 +47,30 @@ class PeriodicEnergy:
     """
 
     def __init__(self, argument: str, energy: Energy) -> None:
-        values = _tabulate(energy, _ANGLES)
+        values = tabulate(energy, _ANGLES)
         if values.shape != _ANGLES.shape or not np.isfinite(values).all():
             raise RequestError(f"`{argument}` must give one finite energy for each angle.")
         self.lowest, self.span = float(values.min()), float(np.ptp(values))
         above, scale = values - self.lowest, np.abs(values).max()
         tolerance = 1e-8 * self.span + 1e-14 * scale
-        turned = _tabulate(energy, _ANGLES + 2 * np.pi)
+        turned = tabulate(energy, _ANGLES + 2 * np.pi)
         if np.mean(np.abs(turned - values) > 1e3 * tolerance) > 1e-4:
             raise RequestError(f"`{argument}` must be periodic in 2π.")
-        self.landmarks = _tabulate(energy, _LANDMARKS)
-        # Files know a Hamiltonian by these too, and version 1 by these alone.
-        self.fingerprint = _tabulate(energy, _LANDMARKS[::8] + 0.1, jax.config.x64_enabled)  # type: ignore[attr-defined]
+        self.landmarks = tabulate(energy, _LANDMARKS)
+        self.fingerprint = tabulate(energy, _LANDMARKS[::8] + 0.1)
         self.is_even = bool(np.abs(values - values[::-1]).max() <= 1e3 * tolerance)
         self.sharpness = self.span / 2 / (3 * np.mean(above <= self.span / 4)) ** 2
-        self.digest = _digest(values, scale)
+        self.digest = digest(values)
         self._amplitudes = _harmonics(above, tolerance)
         self.smoothness, self.rounding = 2, 0.0
         if self._amplitudes is None:
-            self._frozen = Frozen(argument, energy, np.zeros(()))
-            self.smoothness = _smoothness(self, above)
-            rounded = _tabulate(jax.jit(self.__call__), _ANGLES, double=False)
+            self._frozen = Frozen(argument, energy, ())
+            self.smoothness = smoothness(self)
+            rounded = tabulate(jax.jit(self.__call__), _ANGLES, double=False)
             self.rounding = float(np.quantile(np.abs(rounded - above), 0.9))
+
+    def __repr__(self) -> str:
+        return self.digest
 
     def __eq__(self, other: Any) -> bool:
         return isinstance(other, PeriodicEnergy) and self.digest == other.digest
@@ -76,10 +80,7 @@ class PeriodicEnergy:
 
     @property
     def is_series(self) -> bool:
-        """Whether it is evaluated as a sum of a few harmonics.
-
-        One library cosine in a CPU kernel stops the loop from vectorizing, at 15 times the cost.
-        """
+        """Whether it is evaluated as a sum of a few harmonics."""
         return self._amplitudes is not None
 
     def __call__(self, angles: jax.Array) -> jax.Array:
@@ -94,18 +95,13 @@ class PeriodicEnergy:
             x, y = circle.relative_to((cosine, -sine), (x, y))
         return total
 
-    def slope(self, angles: jax.Array) -> jax.Array:
-        return jax.jvp(self, (angles,), (jnp.ones_like(angles),))[1]
 
-    def curvature(self, angles: jax.Array) -> jax.Array:
-        return jax.jvp(self.slope, (angles,), (jnp.ones_like(angles),))[1]
-
-
-def _digest(values: np.ndarray, scale: float) -> str:
+def digest(values: np.ndarray) -> str:
+    scale = np.abs(values).max()
     # A few averages with scattered weights, rounded past the digits in which machines differ.
-    weights = 1 + np.sin(np.arange(_POINTS) ** 2 % 8191 * np.arange(1, 5)[:, None])
+    weights = 1 + np.sin(np.arange(len(values)) ** 2 % 8191 * np.arange(1, 5)[:, None])
     averages = [f"{mean:.11g}" for mean in (weights * (values + 2 * scale)).mean(axis=1)]
-    return hashlib.sha256(" ".join([*averages, f"{scale:.9g}"]).encode()).hexdigest()[:16]
+    return text_digest(" ".join([*averages, f"{scale:.9g}"]))
 
 
 def _harmonics(values: np.ndarray, tolerance: float) -> list[complex] | None:
@@ -120,10 +116,17 @@ def _harmonics(values: np.ndarray, tolerance: float) -> list[complex] | None:
     return np.trim_zeros(amplitudes, "b").tolist() or [0j]
 
 
-def _smoothness(energy: PeriodicEnergy, values: np.ndarray) -> int:
-    slopes, curvatures = _tabulate(
-        jax.jit(lambda angles: jnp.stack([energy.slope(angles), energy.curvature(angles)])), _ANGLES
-    )
+def smoothness(energy: Energy) -> int:
+    """How many of the first two derivatives of a periodic `energy` autodiff gives in full."""
+
+    def slope(angles: jax.Array) -> tuple[jax.Array, jax.Array]:
+        return jax.jvp(energy, (angles,), (jnp.ones_like(angles),))
+
+    def derivatives(angles: jax.Array) -> jax.Array:
+        first_two, (_, second) = jax.jvp(slope, (angles,), (jnp.ones_like(angles),))
+        return jnp.stack([*first_two, second])
+
+    values, slopes, curvatures = tabulate(jax.jit(derivatives), _ANGLES)
     if not _is_derivative(slopes, values):
         return 0
     return 2 if _is_derivative(curvatures, slopes) else 1

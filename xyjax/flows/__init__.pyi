@@ -1,0 +1,9 @@
+from . import spline as spline
+from .base import Flow as Flow
+from .base import Params as Params
+from .base import Sampler as Sampler
+from .cc_csf import CcCsf as CcCsf
+from .distribution import FlowDistribution as FlowDistribution
+from .multiscale import Multiscale as Multiscale
+from .spectral import Spectral as Spectral
+from .trained import Trained as Trained

@@ -1,0 +1,2 @@
+from . import figures as figures
+from .results import render as render

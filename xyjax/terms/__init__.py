@@ -1,0 +1,18 @@
+"""The terms of an action, each a sum over the lattice of an energy of a few sites."""
+
+from xyjax.terms.base import Term
+from xyjax.terms.linear import Exchange, Power, Zeeman
+from xyjax.terms.own import AngleBond, AngleSite, OnBonds, OnPattern, OnPlaquettes, OnSites
+
+__all__ = [
+    "AngleBond",
+    "AngleSite",
+    "Exchange",
+    "OnBonds",
+    "OnPattern",
+    "OnPlaquettes",
+    "OnSites",
+    "Power",
+    "Term",
+    "Zeeman",
+]

@@ -1,0 +1,10 @@
+from .batches import TableFeed as TableFeed
+from .losses import GROUP as GROUP
+from .losses import Batch as Batch
+from .losses import forward_kl as forward_kl
+from .losses import mean_work as mean_work
+from .losses import normalize_magnetization as normalize_magnetization
+from .losses import reverse_kl_by_score as reverse_kl_by_score
+from .losses import tempered_reverse_kl as tempered_reverse_kl
+from .optimizers import make_optimizer as make_optimizer
+from .soap import scale_by_soap as scale_by_soap
