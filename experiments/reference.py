@@ -97,3 +97,44 @@ def xy_monte_carlo(side: int) -> tuple[list[float], dict[str, np.ndarray]]:
     rows = _XY_MONTE_CARLO[side]
     cells = np.array([[cell.split("+") for cell in row.split()] for row in rows.values()], float)
     return list(rows), dict(zip(_COLUMNS, cells.transpose(1, 2, 0), strict=True))
+
+
+# By the flags of each ensemble: values with their errors, from an independent tempering code and
+# integration of its energy.
+GRAPHS = {
+    "--size=8x8 --flux=0.5 --temperatures=0.45": {
+        "energy": (-1.11804, 0.00044),
+        "specific_heat": (1.27176, 0.0087),
+        "log_z": (215.42811, 0.03),
+    },
+    "--size=6x6 --lattice=triangular --coupling=-1 --temperatures=0.52": {
+        "energy": (-1.14984, 0.00049),
+        "specific_heat": (1.2409, 0.011),
+        "log_z": (114.25112, 0.012),
+    },
+    "--size=4x4 --lattice=honeycomb --temperatures=0.6": {
+        "energy": (-1.15482, 0.00041),
+        "specific_heat": (0.79424, 0.0047),
+        "log_z": (91.713, 0.018),
+    },
+    "--size=4x4 --lattice=kagome --temperatures=0.85": {
+        "energy": (-1.49657, 0.00071),
+        "specific_heat": (0.84816, 0.0067),
+        "log_z": (130.54115, 0.016),
+    },
+    "--size=8x8 --boundary=open --temperatures=0.9": {
+        "energy": (-1.15393, 0.00078),
+        "specific_heat": (1.02039, 0.0073),
+        "log_z": (157.08165, 0.013),
+    },
+    "--size=8x8 --twist=3.141592653589793 --temperatures=0.9": {
+        "energy": (-1.33885, 0.00081),
+        "specific_heat": (1.03747, 0.0052),
+        "log_z": (163.89476, 0.021),
+    },
+    "--size=4x4x4 --model=heisenberg --temperatures=1.3": {
+        "energy": (-1.42151, 0.0011),
+        "specific_heat": (1.6664, 0.012),
+        "log_z": (187.73594, 0.012),
+    },
+}

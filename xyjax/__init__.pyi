@@ -37,9 +37,12 @@ from .mcmc import Kernel as Kernel
 from .models import Ensembles as Ensembles
 from .models import Model as Model
 from .models import SpinModel as SpinModel
+from .models.magnets import clock as clock
+from .models.magnets import heisenberg as heisenberg
+from .models.magnets import ising as ising
+from .models.magnets import xy as xy
 from .models.phi4 import phi4 as phi4
 from .models.spins import spins as spins
-from .models.spins import xy as xy
 from .observables import Observable as Observable
 from .report.results import Result as Result
 from .storage.models import load_model as load_model

@@ -98,6 +98,8 @@ def sharded(
             function, mesh=mesh(), in_specs=in_specs, out_specs=out_specs, check_vma=False
         ),
         donate_argnums=donated,
+        # XLA stops at 256 bits by default. Where a CPU has 512, sweeps are half as fast again.
+        compiler_options={"xla_cpu_prefer_vector_width": 512} if on_cpu() else None,
     )
 
 

@@ -50,8 +50,11 @@ def uniform_pair(
         for axis in range(len(shape))
     )
     words = threefry((data[0], data[1]), (jnp.asarray(index), jnp.asarray(stream, jnp.uint32)))
-    first, second = (((word >> 9).astype(jnp.int32).astype(dtype) + 0.5) / 2**23 for word in words)
-    return first, second
+    return to_uniform(words[0], dtype), to_uniform(words[1], dtype)
+
+
+def to_uniform(words: jax.Array, dtype: DTypeLike) -> jax.Array:
+    return ((words >> 9).astype(jnp.int32).astype(dtype) + 0.5) / 2**23
 
 
 def to_normal(uniform: jax.Array) -> jax.Array:

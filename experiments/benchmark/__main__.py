@@ -4,7 +4,7 @@ from pathlib import Path
 
 from absl import app, flags
 
-from experiments.benchmark import agreement, peers, survey
+from experiments.benchmark import agreement, magnets, peers, survey
 from xyjax import storage
 from xyjax.report import render
 
@@ -12,6 +12,7 @@ _SECTIONS = {
     section.__name__: section
     for section in (
         *(peers.metropolis, peers.independent_samples, peers.cc_csf, peers.phi4),
+        *(magnets.spins, magnets.critical_spins, magnets.bonds, magnets.realizations),
         *(survey.kernels, survey.flows, survey.losses, survey.files),
         *(survey.two_cores, survey.commands, agreement.weights),
     )

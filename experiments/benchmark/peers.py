@@ -1,13 +1,10 @@
 """xyjax beside the fastest peers, per core, in one run."""
 
-import sys
-import tempfile
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any
 
 import xyjax
-from experiments.benchmark import timing, workloads
+from experiments.benchmark import rivals, timing, workloads
 from experiments.benchmark.workloads import T_BKT
 from xyjax.flows import CcCsf
 
@@ -15,46 +12,9 @@ Row = dict[str, Any]
 # The SNF authors' notebook at (6, 6) on 16x8, per million of spinmc's Metropolis updates on the
 # same core: 18,800 samples/s, 8,800 of them effective, where spinmc made 28 million updates/s.
 _NOTEBOOK = {"samples": 18_800 / 28e6, "effective samples": 8_800 / 28e6}
-_SPINMC = """
-[grid]
-dimensions = [{side}, {side}, 1]
-sublattices = 1
-spin_magnitudes = [1.0]
-periodic_boundary = [true, true, false]
-[simulation]
-model = "xy"
-algorithm = "{algorithm}"
-temperatures = [{temperature}]
-boltzmann_constant = 1
-initial_state = "random"
-equilibration_steps = 2000
-measurement_steps = {steps}
-num_threads = 1
-[output]
-savefile = "result.txt"
-energy = true
-magnetization_abs = true
-[[exchange]]
-from_sublattice = 0
-to_sublattice = 0
-offsets = [[1, 0, 0], [-1, 0, 0], [0, 1, 0], [0, -1, 0]]
-strength = 1.0
-"""
 
 
-def spinmc_steps_per_second(side: int, algorithm: str, scale: float) -> float:
-    """Sweeps or clusters. The difference of two runs leaves out its start-up and warm-up."""
-    steps, seconds = max(2000, int(scale * 1e8 / side**2)), []
-    with tempfile.TemporaryDirectory() as folder:
-        for count in (100, 100 + steps):
-            settings = {"side": side, "algorithm": algorithm, "temperature": T_BKT, "steps": count}
-            (Path(folder) / "run.toml").write_text(_SPINMC.format(**settings))
-            words = [str(Path(sys.executable).with_name("spinmc")), "run", "-i", "run.toml"]
-            seconds.append(timing.time_program(words, folder).cpu_seconds)
-    return steps / (seconds[1] - seconds[0])
-
-
-def _row(
+def row(
     work: str, unit: str, ours: float, peer: str, theirs: float, compiling: float = float("nan")
 ) -> Row:
     figures = {"per_second": ours, "peer": peer, "peer_per_second": theirs, "ratio": ours / theirs}
@@ -63,8 +23,8 @@ def _row(
 
 def metropolis(scale: float) -> Iterator[Row]:
     for side in (16, 64):
-        peer = ("spinmc Metropolis", spinmc_steps_per_second(side, "metropolis", scale) * side**2)
         ensembles = xyjax.xy(side, T_BKT)
+        peer = ("spinmc Metropolis", rivals.spinmc(ensembles, "metropolis", scale) * side**2)
         for thin in (1, 10):
             name, samples = (
                 f"Metropolis, L = {side}, thin = {thin}",
@@ -74,28 +34,32 @@ def metropolis(scale: float) -> Iterator[Row]:
             timed = timing.time_work(
                 workloads.chains, ensembles, options, small=64, large=samples // 2
             )
-            yield _row(name, "updates", timed.rates["site sweeps"], *peer, timed.compile_seconds)
+            yield row(name, "updates", timed.rates["site sweeps"], *peer, timed.compile_seconds)
             flags = " ".join(f"--{flag}={value}" for flag, value in options.items())
             line = f"mcmc --size={side} --temperatures={T_BKT} {flags} --samples="
             usage = timing.time_command(f"{line}{2 * samples}", warm=f"{line}64")
             rate = 2 * samples * thin * side**2 / usage.cpu_seconds
-            yield _row(f"{name}, whole command", "updates", rate, *peer)
+            yield row(f"{name}, whole command", "updates", rate, *peer)
+
+
+def spinmc_clusters(ensembles: xyjax.Ensembles, clusters: int, scale: float) -> dict[str, float]:
+    """It keeps no time series, so its algorithm's τ is measured with our Wolff kernel."""
+    warmup = 100 + 2 * int(ensembles.model.lattice.volume**0.5)
+    options = {"algorithm": "wolff", "thin": 1, "warmup": warmup, "chains": 32}
+    ours = timing.time_work(workloads.chains, ensembles, options, small=32, large=clusters).rates
+    peer = rivals.spinmc(ensembles, "wolff", scale)
+    return {name: rate / ours["clusters"] * peer for name, rate in ours.items()}
 
 
 def independent_samples(scale: float) -> Iterator[Row]:
     for side, clusters in ((16, 200_000), (64, 50_000), (128, 30_000)):
-        ensembles, peer = xyjax.xy(side, T_BKT), spinmc_steps_per_second(side, "wolff", scale)
-        # spinmc keeps no time series. Its algorithm's τ is measured with our Wolff kernel.
-        options = {"algorithm": "wolff", "thin": 1, "warmup": 100 + 2 * side, "chains": 32}
-        wolff = timing.time_work(
-            workloads.chains, ensembles, options, small=32, large=int(scale * clusters)
-        ).rates
-        theirs = {name: rate / wolff["clusters"] * peer for name, rate in wolff.items()}
+        ensembles = xyjax.xy(side, T_BKT)
+        theirs = spinmc_clusters(ensembles, int(scale * clusters), scale)
         samples = int(scale * max(3e8 / side**2, 30_000))
         timed = timing.time_work(workloads.chains, ensembles, {}, small=64, large=samples)
         for unit in ("independent energy", "independent magnetization_squared"):
             name = f"default chains, L = {side}"
-            yield _row(
+            yield row(
                 name, unit, timed.rates[unit], "spinmc Wolff", theirs[unit], timed.compile_seconds
             )
         if side == 16:
@@ -103,7 +67,7 @@ def independent_samples(scale: float) -> Iterator[Row]:
                 workloads.sampling, ensembles, None, small=128, large=int(scale * 60_000)
             )
             unit, rate = "effective samples", theirs["independent energy"]
-            yield _row(
+            yield row(
                 "multiscale flow, L = 16",
                 unit,
                 timed.rates[unit],
@@ -124,11 +88,12 @@ def cc_csf(scale: float) -> Iterator[Row]:
             for kind, calls in ((CcCsf, 20), (PlainCcCsf, 4))
         )
         rate, peer = ours.rates["samples"], ("plain distrax and Flax", plain.rates["samples"])
-        yield _row(f"CC-CSF {task}, L = 16", "samples", rate, *peer, ours.compile_seconds)
+        yield row(f"CC-CSF {task}, L = 16", "samples", rate, *peer, ours.compile_seconds)
 
 
 def phi4(scale: float) -> Iterator[Row]:
-    ensembles, updates = xyjax.phi4((16, 8)), spinmc_steps_per_second(16, "metropolis", scale) * 256
+    ensembles = xyjax.phi4((16, 8))
+    updates = rivals.spinmc(xyjax.xy(16, T_BKT), "metropolis", scale) * 256
     steps = max(1, int(scale * 1000))
     methods: dict[str, Any] = {
         "Jarzynski, 24 updates": (workloads.annealing, {"updates": 24}),
@@ -139,4 +104,4 @@ def phi4(scale: float) -> Iterator[Row]:
         timed = timing.time_work(work, ensembles, options, small=128, large=int(scale * 200_000))
         for unit, share in _NOTEBOOK.items():
             peer = ("the authors' SNF, scaled by spinmc", share * updates)
-            yield _row(f"φ⁴ 16x8, {name}", unit, timed.rates[unit], *peer, timed.compile_seconds)
+            yield row(f"φ⁴ 16x8, {name}", unit, timed.rates[unit], *peer, timed.compile_seconds)

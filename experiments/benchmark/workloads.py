@@ -19,7 +19,10 @@ T_BKT = 0.8929
 
 
 def _sites(result: Result) -> float:
-    return float(result.table["samples"].sum() * np.prod(result.settings["size"]))
+    return float(
+        result.table["samples"].sum()
+        * result.settings.get("sites", np.prod(result.settings["size"]))
+    )
 
 
 def chains(ensembles: Ensembles, options: dict[str, Any]) -> Work:

@@ -21,7 +21,7 @@ def pulls(result: xyjax.Result, truths: Truths) -> dict[str, np.ndarray]:
     """(value - truth)/error for each cell that has both, by observable."""
     found: dict[str, list[float]] = defaultdict(list)
     columns = {**result.table}
-    for name in ("correlation", "correlation_err"):
+    for name in result.correlation.keys() & {"correlation", "correlation_err"}:
         columns[name] = result.correlation[name].reshape(len(truths), -1)
     for row, known in enumerate(truths):
         for name in known.keys() & columns.keys():

@@ -9,7 +9,7 @@ import numpy as np
 
 import xyjax
 from experiments import reference
-from experiments.coverage import exact
+from experiments.coverage import exact, exact_magnets
 from xyjax import Ensembles
 
 # For each row, the true values by observable. A pair is a value with an error of its own.
@@ -31,6 +31,7 @@ class Solved(NamedTuple):
     truths: Truths
 
 
+_FULLY_FRUSTRATED = "--size=8x8 --flux=0.5 --temperatures=0.45"
 BONDS: dict[str, Callable[[Any, Any], Any]] = {
     "two wells": lambda np, d: -0.6 * np.cos(d) - 0.4 * np.cos(2 * d),
     "chiral": lambda np, d: -np.cos(d - 0.3),
@@ -66,6 +67,20 @@ def tabulated(side: int, rows: slice = slice(None)) -> Solved:
         for row in range(len(temperatures))
     ]
     return Solved(f"{side}x{side}", xyjax.xy(side, temperatures[rows]), truths[rows])
+
+
+def torus_bonds(*sides: int, seed: int | None = None) -> np.ndarray:
+    """Rows `i j J A` of a torus, with J = 1, or with Gaussian ones from a `seed`."""
+    sites = np.arange(np.prod(sides)).reshape(sides)
+    ends = np.concatenate([np.roll(sites, -1, axis).ravel() for axis in range(len(sides))])
+    rows = np.column_stack([np.tile(sites.ravel(), len(sides)), ends, 1 + 0 * ends, 0.0 * ends])
+    if seed is not None:
+        rows[:, 2] = np.random.default_rng(seed).normal(size=len(rows))
+    return rows
+
+
+def each(name: str, ensembles: Ensembles, truth: Callable[[float], Any]) -> Solved:
+    return Solved(name, ensembles, [truth(value) for value in ensembles.axis])
 
 
 def _case(job: Callable[..., Any], solved: Solved, in_manual: bool = False, **options: Any) -> Case:
@@ -149,4 +164,79 @@ def files() -> Iterator[Case]:
     yield _case(measure, free_field((4, 4), 0.1, 0.249))
 
 
-SECTIONS = {section.__name__: section for section in (chains, flows, evolutions, files)}
+def _averaged(name: str, make: Callable[..., Ensembles], truths: Truths) -> Case:
+    """Each seed has realizations of its own, as the truth is the mean over all of them."""
+    return Case(
+        "monte_carlo",
+        name,
+        lambda s: xyjax.monte_carlo(make(disorder_seed=s), seed=s),
+        truths,
+        True,
+    )
+
+
+def magnets() -> Iterator[Case]:
+    enumerated, glass = exact_magnets.enumerated, torus_bonds(4, 4, seed=0)
+    triangles = np.array([[i, (i + step) % 7, -1, 0] for i in range(7) for step in (1, 2)])
+    spins = [
+        each(
+            "Ising 4x4",
+            xyjax.ising(4, [0.6, 1.0, 2.3]),
+            lambda t: enumerated(torus_bonds(4, 4), 2, t),
+        ),
+        each(
+            "Ising ring",
+            xyjax.ising((16,), [0.3, 0.4, 1.0]),
+            lambda t: enumerated(torus_bonds(16), 2, t),
+        ),
+        each(
+            "clock 3x3",
+            xyjax.clock(3, [0.3, 1.0], 5),
+            lambda t: enumerated(torus_bonds(3, 3), 5, t),
+        ),
+        each(
+            "Heisenberg ring",
+            xyjax.heisenberg((16,), [0.1, 0.7]),
+            lambda t: exact_magnets.heisenberg_ring(16, t),
+        ),
+        each(
+            "ring twisted by 3",
+            xyjax.xy((16,), [0.05, 0.5], twist=3),
+            lambda t: exact_magnets.twisted_ring(16, t, 3),
+        ),
+        each(
+            "frustrated XY ring",
+            xyjax.xy((9,), [0.1, 0.6], coupling=-1),
+            lambda t: exact_magnets.twisted_ring(9, t, np.pi),
+        ),
+        each(
+            "frustrated Ising",
+            xyjax.ising(None, [0.2, 1.0], bonds=triangles),
+            lambda t: enumerated(triangles, 2, t),
+        ),
+        each(
+            "Ising glass 4x4",
+            xyjax.ising(None, [0.15, 0.5], bonds=glass),
+            lambda t: enumerated(glass, 2, t),
+        ),
+    ]
+    for solved in spins:
+        yield _case(xyjax.monte_carlo, solved, in_manual=True)
+    for solved in (spins[0], spins[3], spins[7]):
+        yield _case(xyjax.anneal, solved._replace(name=f"annealed {solved.name}"), in_manual=True)
+    truth = reference.GRAPHS[_FULLY_FRUSTRATED]
+    solved = Solved("fully frustrated 8x8", xyjax.xy(8, 0.45, flux=0.5), [truth])
+    yield _case(xyjax.monte_carlo, solved, in_manual=True)
+    yield _averaged(
+        "XY with phases:5, 4x4 at 0.2",
+        functools.partial(xyjax.xy, 4, 0.2, disorder="phases:5"),
+        [exact_magnets.nishimori(5)],
+    )
+    yield _averaged(
+        "Gaussian Ising chain at 0.2,1",
+        functools.partial(xyjax.ising, (16,), [0.2, 1.0], boundary="open", disorder="gaussian"),
+        [exact_magnets.gaussian_chain(16, t) for t in (0.2, 1.0)],
+    )
+
+
+SECTIONS = {section.__name__: section for section in (chains, flows, evolutions, files, magnets)}

@@ -40,6 +40,29 @@ MODELS = {
         lambda: xyjax.xy((4,), 1.5, coupling=0.8, field=-0.5),
         lambda x: (0.8 * bonds(cosine, x, [0]) + 0.5 * np.cos(x)) / 1.5,
     ),
+    "xy with flux and a twist": Case(
+        lambda: xyjax.xy((2, 3), 2.5, flux=1 / 3, twist=0.7, coupling=[1, -0.5]),
+        lambda x: (
+            (
+                -np.cos(x - ahead(x, 0) - 2 * np.pi * np.arange(3) / 3 - [[0], [0.7]])
+                + 0.5 * np.cos(x - ahead(x, 1))
+            )
+            / 2.5
+        ),
+    ),
+    "heisenberg in a field": Case(
+        lambda: xyjax.heisenberg((3,), 1.2, field=0.5, boundary="open"),
+        lambda x: -((x[:, 1:] * x[:, :-1]).sum((1, 2)) + 0.5 * x[..., 0].sum(1)) / 1.2,
+    ),
+    "heisenberg": Case(
+        lambda: xyjax.heisenberg((4,), 1.2, twist=np.pi),
+        lambda x: -x * ahead(x, 0) * [[1], [1], [1], [-1]] / 1.2,
+    ),
+    "ising on a graph": Case(
+        lambda: xyjax.ising(None, 1.5, bonds=[(0, 1, 1), (2, 1, -0.5), (0, 2, 0.8), (3, 0, 1)]),
+        lambda x: -x[:, [0, 2, 0, 3]] * x[:, [1, 1, 2, 0]] * [1, -0.5, 0.8, 1] / 1.5,
+    ),
+    "clock": Case(lambda: xyjax.clock((5,), 1.2, states=5), lambda x: bonds(cosine, x, [0]) / 1.2),
     "phi4": Case(
         lambda: xyjax.phi4((2, 2), 0.1, 0.1),
         lambda x: -0.2 * bonds(np.multiply, x) + 0.8 * x**2 + 0.1 * x**4,
@@ -105,7 +128,7 @@ def action_by_definition(name, fields):
 
 KERNELS = (
     *(mcmc.Metropolis, mcmc.RandomSiteMetropolis, mcmc.HeatBath, mcmc.Overrelaxation),
-    *(mcmc.Wolff, mcmc.Twist, mcmc.SignFlip, hmc.Hmc),
+    *(mcmc.Wolff, mcmc.Twist, mcmc.Reflection, hmc.Hmc),
 )
 
 

@@ -55,7 +55,7 @@ def concrete(base):
 
 
 def test_no_piece_is_left_out():
-    assert {*concrete(xyjax.Kernel)} == {*KERNELS, mcmc.Mix}
+    assert {*concrete(xyjax.Kernel)} == {*KERNELS, mcmc.Mix, mcmc.Tempering}
     assert {*concrete(xyjax.Sampler)} == {kind for kind, _, _ in FLOWS.values()}
     models = [ensembles_of(name).model for name in MODELS]
     assert {model.name for model in models} >= descriptions.STOCK.keys()

@@ -1,3 +1,4 @@
+from .autocorrelation import variance_of_sum as variance_of_sum
 from .comparison import weighted as weighted
 from .estimates import Estimate as Estimate
 from .weights import ess as ess

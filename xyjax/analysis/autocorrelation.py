@@ -4,10 +4,14 @@ import numpy as np
 
 
 def variance_of_sum(series: np.ndarray, correlated: bool = True) -> np.ndarray:
-    """The variance `(...)` of the sum of `series` `(time, chains, ...)` over time and chains.
+    """The variance `(...)` of a sum over time and chains.
 
     Autocovariances are taken about the mean of all chains, so chains that disagree show up as a
     long correlation. They are summed over Geyer's initial positive, monotone sequence.
+
+    Args:
+        series: `(time, chains, ...)`.
+        correlated: If false, the terms are taken as independent.
     """
     length, count = len(series), series.shape[0] * series.shape[1]
     centred = series - series.mean(axis=(0, 1))
@@ -22,17 +26,20 @@ def variance_of_sum(series: np.ndarray, correlated: bool = True) -> np.ndarray:
     return np.maximum(2 * pairs.sum(axis=0) - lagged[0], lagged[0] / 2) / (1 - window / count)
 
 
-def split_r_hat(counts: np.ndarray, sums: np.ndarray, squares: np.ndarray) -> float:
-    """Gelman and Rubin's R̂ over half chains, from sums in bins `(time, chains)`."""
+def split_r_hat(counts: np.ndarray, sums: np.ndarray, squares: np.ndarray, means: int = 1) -> float:
+    """Gelman and Rubin's R̂ over half chains, from sums in bins `(time, chains)`.
+
+    `means` counts the ensembles among the chains, each of which must have had its mean taken out.
+    """
     count, total, square = (
         np.concatenate([half.sum(axis=0) for half in np.array_split(binned, 2)])
         for binned in (counts, sums, squares)
     )
     count, total, square = (values[count > 1] for values in (count, total, square))
-    if len(count) < 2:
+    if len(count) <= means:
         return np.nan
     within = ((square - total**2 / count) / (count - 1)).mean()
-    return float(np.sqrt(1 - 1 / count.mean() + (total / count).var(ddof=1) / within))
+    return float(np.sqrt(1 - 1 / count.mean() + (total / count).var(ddof=means) / within))
 
 
 def gap_between_sides(counts: np.ndarray, sums: np.ndarray) -> float:

@@ -16,23 +16,38 @@ def varies(sums: Mapping[str, np.ndarray], name: str, square: str) -> bool:
     return bool(squares - sums[name].sum() ** 2 / sums["norm"].sum() > _CONSTANT * squares)
 
 
+def by_realization(values: np.ndarray, realizations: int) -> np.ndarray:
+    """`(time, chains, ...)` to `(time, realizations, replicas, ...)`."""
+    return values.reshape(len(values), realizations, -1, *values.shape[2:])
+
+
+def _centred(
+    sums: Mapping[str, np.ndarray], name: str, square: str, realizations: int
+) -> tuple[np.ndarray, np.ndarray]:
+    """Binned sums of the deviations from each realization's own mean, and of their squares."""
+    count, first, second = (by_realization(sums[n], realizations) for n in ("count", name, square))
+    mean = first.sum(axis=(0, 2), keepdims=True) / count.sum(axis=(0, 2), keepdims=True)
+    deviations, squares = first - mean * count, second - mean * (2 * first - mean * count)
+    return deviations.reshape(len(count), -1), squares.reshape(len(count), -1)
+
+
 def _of_chains(
     sums: Mapping[str, np.ndarray], binning: Binning, watched: Mapping[str, tuple[str, str]]
 ) -> dict[str, float]:
-    taus, r_hats, gaps = {}, [], []
+    taus, r_hats, gaps, count, groups = {}, [], [], sums["count"], binning.realizations
     for label, (name, square) in watched.items():
-        taus[f"tau_int_{label}"] = np.nan
+        deviations, squares = _centred(sums, name, square, groups)
+        taus[f"tau_int_{label}"] = 0.5 if binning.resolution else np.nan
         # An energy that is flat within a well may never vary, and then says nothing of mixing.
-        if varies(sums, name, square):
-            mean = sums[name].sum() / binning.samples
-            deviations = sums[name] - mean * sums["count"]
-            variance = sums[square].sum() - binning.samples * mean**2
+        if squares.sum() > _CONSTANT * sums[square].sum() + binning.resolution * binning.samples:
             taus[f"tau_int_{label}"] = float(
-                autocorrelation.variance_of_sum(deviations) / (2 * variance)
+                autocorrelation.variance_of_sum(deviations) / (2 * squares.sum())
             )
-            r_hats.append(autocorrelation.split_r_hat(sums["count"], sums[name], sums[square]))
+            r_hats.append(autocorrelation.split_r_hat(count, deviations, squares, groups))
             if binning.two_sided:
-                gaps.append(autocorrelation.gap_between_sides(sums["count"], deviations))
+                # About their own mean, the two sides of a realization mirror each other.
+                gap = autocorrelation.gap_between_sides(count, deviations)
+                gaps.append(gap / np.sqrt(min(groups, 2)))
     tau = float(np.fmax.reduce(list(taus.values())))
     found = {"ess": float(np.minimum(1, 0.5 / tau)), "tau_int": tau, **taus}
     found["r_hat"] = float(np.max(r_hats or np.nan))

@@ -69,7 +69,50 @@ def jackknife(
     return estimates
 
 
-def _means(totals: Arrays, with_alternatives: bool) -> dict[str, np.ndarray]:
+def _by_replica(sums: Arrays, realizations: int) -> dict[str, np.ndarray]:
+    """Totals `(2, realizations, ...)` of the even and of the odd chains."""
+    return {
+        name: np.moveaxis(
+            values.sum(axis=0).reshape(realizations, -1, 2, *values.shape[2:]).sum(axis=1), 1, 0
+        )
+        for name, values in sums.items()
+    }
+
+
+def each_realization(
+    function: Callable[[Arrays], Arrays], sums: Arrays, realizations: int, connected: set[str]
+) -> dict[str, np.ndarray]:
+    """A `function` of totals for each realization, `(realizations, ...)`.
+
+    A squared mean is too large by the mean's variance, and averaging realizations would not shrink
+    that bias. Half the chains have twice as much, which takes it out of the `connected` columns.
+    """
+    halves = _by_replica(sums, realizations)
+    whole = dict(function({name: values.sum(axis=0) for name, values in halves.items()}))
+    even, odd = (function({name: v[side] for name, v in halves.items()}) for side in (0, 1))
+    return whole | {n: 2 * whole[n] - (even[n] + odd[n]) / 2 for n in connected & whole.keys()}
+
+
+def _over_realizations(
+    function: Callable[[Arrays], Arrays], sums: Arrays, realizations: int, connected: set[str]
+) -> dict[str, Estimate]:
+    """Realizations are independent, and their spread holds the thermal noise too."""
+    from scipy import special  # It is slow to import.
+
+    totals = {name: v.sum(axis=0)[None] for name, v in _by_replica(sums, realizations).items()}
+    each = each_realization(function, sums, realizations, connected)
+    own = {name: each[name][None] for name in connected & each.keys()}
+    found = jackknife(function, totals, correlated=False) | jackknife(
+        lambda t: {name: t[name] / t["norm"] for name in own},
+        own | {"norm": np.ones((1, realizations))},
+        correlated=False,
+    )
+    # A spread from few realizations is itself uncertain, so three errors follow Student's law.
+    widening = special.stdtrit(realizations - 1, special.ndtr(3)) / 3
+    return {name: Estimate(value, widening * error) for name, (value, error) in found.items()}
+
+
+def means_from(totals: Arrays, with_alternatives: bool) -> dict[str, np.ndarray]:
     norm = np.asarray(totals["norm"])
     means = {
         name: values / norm.reshape(norm.shape + (1,) * (np.ndim(values) - norm.ndim))
@@ -97,9 +140,19 @@ def estimate(
         return measurements.estimate(means, parameters)
 
     def means_of(totals: Arrays) -> dict[str, np.ndarray]:
-        return _means(totals, with_alternatives=binning.in_equilibrium)
+        return means_from(totals, with_alternatives=binning.in_equilibrium)
 
-    found = jackknife(lambda totals: columns(means_of(totals)), row.sums, binning.correlated)
+    def of_totals(totals: Arrays) -> dict[str, np.ndarray]:
+        return columns(means_of(totals))
+
+    if binning.realizations > 1:
+        found = _over_realizations(
+            of_totals, row.sums, binning.realizations, measurements.connected
+        )
+    else:
+        found = jackknife(of_totals, row.sums, binning.correlated)
+        for name in measurements.paired:
+            found[name] = Estimate(found[name].value, np.sqrt(2) * found[name].error)
     values = {name: value for name, (value, _) in found.items()}
     totals = {name: sums.sum(axis=(0, 1)) for name, sums in row.sums.items()}
     ess = diagnostics["ess"] if exact_weights or binning.correlated else 1.0
@@ -109,7 +162,7 @@ def estimate(
     events = _rare_events(measurements, row).items()
     unseen = [columns(_after(measurements, means, *event, share)) for event in events]
     if not binning.in_equilibrium:
-        unseen.append(columns(_means(totals, with_alternatives=True)))
+        unseen.append(columns(means_from(totals, with_alternatives=True)))
     # Uneven weights are most uneven where the sampler rarely goes, which only the target shows.
     widening = 1.0
     if exact_weights and binning.population == 1:
@@ -120,9 +173,10 @@ def estimate(
         # The ground state's part of ln Z is in float64; float32 holds a few units per site.
         in_float32 = 4 * measurements.model.lattice.volume / sizes["log_z"]
         sizes |= {name: sizes[name] * in_float32 for name in ("log_z", "free_energy")}
+    seen = columns(means)
     for name, (value, error) in found.items():
         variance = widening * np.maximum(error**2, least.get(name, 0))
-        variance = variance + sum(np.nan_to_num(other[name] - value) ** 2 for other in unseen)
+        variance = variance + sum(np.nan_to_num(other[name] - seen[name]) ** 2 for other in unseen)
         found[name] = Estimate(value, np.maximum(np.sqrt(variance), _ROUNDING * sizes[name]))
     return found
 

@@ -21,6 +21,8 @@ class Binning:
     population: int = 1  # Consecutive samples that resampling has tied together.
     in_equilibrium: bool = True  # Whether estimators may rely on the Boltzmann distribution.
     two_sided: bool = False  # Whether even chains started ordered, and odd ones hot.
+    realizations: int = 1  # Of disorder. Each has as many chains, which follow one another.
+    resolution: float = 0.0  # For spins that may truly freeze: the variance that is only rounding.
     bins: int = 2048  # The most over all chains, though each chain gets at least 8.
 
     @property

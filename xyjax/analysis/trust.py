@@ -10,6 +10,7 @@ MIN_ESS_BEFORE_RESAMPLING = 0.15
 MAX_PARETO_INDEX = 0.7
 MAX_R_HAT = 1.05
 MAX_START_GAP = 5.0  # In errors.
+MIN_ROUND_TRIPS = 2  # Of the slowest ladders.
 MIN_TARGET_SHARE = 0.25  # Of `ess`, for `ess_target`.
 # Above this ESS, on the sampler's samples and on the target's, the fitted tail is too light to move
 # an estimate: nearly equal weights give any index, as the fit has no scale.
@@ -31,6 +32,8 @@ def _too_few(effective: float) -> str:
 
 def problem(diagnostics: Mapping[str, float], samples: int, judge_weights: bool) -> str:
     """Why the row cannot be trusted, or an empty string. A NaN fails the test that reads it."""
+    if (trips := diagnostics.get("fewest_round_trips", MIN_ROUND_TRIPS)) < MIN_ROUND_TRIPS:
+        return f"the tempering did not mix (some ladders made {trips:.0f} round trips)"
     shares = [diagnostics["ess"] if judge_weights else 1.0]
     if "tau_int" in diagnostics:
         shares.append(0.5 / diagnostics["tau_int"])

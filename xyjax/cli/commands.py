@@ -22,7 +22,7 @@ _NOT_SETTINGS = ("overwrite", "progress", "debug", *flags.HOSTS)
 
 def _output(name: str, given: Given, arguments: list[str]) -> Output:
     """Without --out, the same command on the same files finds its folder again, and resumes."""
-    named = [*arguments, *pick(given, "checkpoint", "data").values()]
+    named = [*arguments, *pick(given, "checkpoint", "data", "bonds").values()]
     sources = [Path(source).expanduser().resolve() for source in named]
     files = [path / folders.CONFIG if path.is_dir() else path for path in sources]
     identity = [

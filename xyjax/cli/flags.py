@@ -13,14 +13,28 @@ _SWITCH = flags.DEFINE_boolean
 
 # A flag that is left out is None, and takes the library's default.
 _FLAGS: dict[str, tuple[Any, str]] = {
-    "model": (_TEXT, "xy (default) or phi4."),
-    "size": (_TEXT, "One side, or all of them as 16x8 or 8x8x8. Default 16, or that of the input."),
+    "model": (_TEXT, "xy (default), heisenberg, ising, clock or phi4."),
+    "states": (_WHOLE, "Of the clock model. Default 6."),
+    "lattice": (_TEXT, "square (default; hypercubic), triangular, honeycomb or kagome."),
+    "boundary": (_TEXT, "periodic (default) or open, for all axes or as periodic,open."),
+    "bonds": (_TEXT, "In place of a lattice: a text file of rows i j J, or i j J A, from site 0."),
+    "flux": (_TEXT, "Quanta per plaquette, such as 0.5, which is fully frustrated, or 1/3."),
+    "twist": (_TEXT, "Radians across the first axis's boundary, as values and ranges."),
+    "disorder": (_TEXT, "bimodal:P, gaussian, vacancies:P, or phases:K (0 is the gauge glass)."),
+    "realizations": (_WHOLE, "Of the disorder, to average over. Default 32."),
+    "disorder_seed": (_WHOLE, "Default 0. The same gives the same realizations."),
+    "tempering": (_SWITCH, "Parallel tempering. By default auto uses it where a model needs it."),
+    "size": (
+        _TEXT,
+        "Cells along one side, or all of them as 16x8 or 8x8x8. Default 16, or that of the input.",
+    ),
     "dimensions": (_WHOLE, "1 to 4 (default 2), when --size is one side."),
     "temperatures": (
         _TEXT,
-        "Values and ranges first:last:count, such as 0.5,0.9 or 0.05:2.05:32, the default.",
+        "Values and ranges first:last:count, such as 0.5,0.9 or 0.05:2.05:32, the default "
+        "(1:4.1:32 for ising).",
     ),
-    "coupling": (_REAL, "J. Default 1."),
+    "coupling": (_TEXT, "J, of either sign, or one for each axis as 1x0.4. Default 1."),
     "kappa": (_TEXT, "phi4's hopping parameter, as values and ranges. Default 0.2."),
     "lam": (_TEXT, "phi4's quartic coupling, as values and ranges. Default 0.022."),
     "field": (_TEXT, "A field h along x, as values and ranges. Only one flag may give a list."),
@@ -31,8 +45,8 @@ _FLAGS: dict[str, tuple[Any, str]] = {
     ),
     "samples": (
         _WHOLE,
-        "For each temperature, over all chains. Default 10000; 2048 for anneal. For train, "
-        "those that check the model.",
+        "For each temperature, over all chains. Default 10000; 2048 for anneal; 500 for each "
+        "realization of disorder. For train, those that check the model.",
     ),
     "seed": (_WHOLE, "Default 0. The same seed and settings give the same numbers."),
     "algorithm": (
@@ -110,8 +124,12 @@ _FLAGS: dict[str, tuple[Any, str]] = {
 }
 
 
-ENSEMBLE = ("model", "size", "dimensions", "temperatures", "coupling", "kappa", "lam", "field")
-CHAINS = ("algorithm", "thin", "warmup", "chains")
+ENSEMBLE = (
+    *("model", "states", "size", "dimensions", "lattice", "boundary", "bonds"),
+    *("temperatures", "coupling", "kappa", "lam", "field", "flux", "twist"),
+    *("disorder", "realizations", "disorder_seed"),
+)
+CHAINS = ("algorithm", "thin", "warmup", "chains", "tempering")
 RECIPE = (
     *("flow", "loss", "steps", "batch_size", "learning_rate", "optimizer"),
     *("magnetization_normalization", "alpha", "regularizer"),
@@ -224,7 +242,9 @@ def usage(name: str) -> str:
     for flag in command.flags:
         define, text = _FLAGS[flag]
         spelled = (
-            f"  --{flag}, --no{flag}" if define is _SWITCH and "On by" in text else f"  --{flag}"
+            f"  --{flag}, --no{flag}"
+            if define is _SWITCH and "y default" in text
+            else f"  --{flag}"
         )
         lines.append(textwrap.fill(f"{spelled:<18}  {text}", 100, subsequent_indent=" " * 20))
     return "\n".join(lines)

@@ -13,14 +13,13 @@ from xyjax.jobs.origins import Origin
 from xyjax.memory import require_memory
 from xyjax.models import descriptions
 from xyjax.models.ensembles import MAX_ROWS, Ensembles, argument_of
-from xyjax.models.geometry import make_lattice
-from xyjax.models.spins import DEFAULT_TEMPERATURES
+from xyjax.models.geometry import sides_of
 from xyjax.report import results
 from xyjax.storage import atomic, folders, samples, user_files
 
 Given = Mapping[str, Any]
 _DEFAULT_SIDE = 16
-_LISTS = ("temperatures", "kappa", "lam", "field")  # Any one of them may make the rows.
+_LISTS = ("temperatures", "kappa", "lam", "field", "twist")  # Any one of them may make the rows.
 
 
 def pick(given: Given, *names: str) -> dict[str, Any]:
@@ -57,7 +56,14 @@ def _shape(given: Given) -> tuple[int, ...] | None:
         raise RequestError(
             f"--size={given['size']} is not of the form 16, 16x8 or 8x8x8."
         ) from None
-    return make_lattice(sides[0] if len(sides) == 1 else sides, given.get("dimensions")).shape
+    return sides_of(sides[0] if len(sides) == 1 else sides, given.get("dimensions"))
+
+
+def _couplings(text: str) -> list[float]:
+    try:
+        return [float(part) for part in text.lower().replace("×", "x").split("x")]
+    except ValueError:
+        raise RequestError(f"--coupling={text} is not of the form 1, -1 or 1x0.4.") from None
 
 
 def _model_name(given: Given, default: str = "xy") -> str:
@@ -77,14 +83,18 @@ def ensembles(given: Given, fallback: Mapping[str, Any] | None = None) -> Ensemb
     if "size" in given and "dimensions" not in given and "x" not in given["size"].lower() and known:
         given = {**given, "dimensions": len(known["size"])}
     options = descriptions.stock_arguments(known) if name == known.get("model") else {}
-    if "coupling" in given:
-        # The default range is one of T/J.
-        scale = given["coupling"] / options.get("coupling", 1)
-        temperatures = np.array(options.get("temperatures", DEFAULT_TEMPERATURES))
-        options["temperatures"] = temperatures * (scale if 0 < scale < np.inf else 1)
+    stored = np.abs(options.get("coupling", 1)).max()
     options |= pick(given, *descriptions.arguments_of(name))
+    if "coupling" in given:
+        options["coupling"] = _couplings(given["coupling"])
+        # The default range is one of T/J.
+        scale = np.abs(options["coupling"]).max() / stored
+        if "temperatures" not in given:
+            usual = options.get("temperatures", descriptions.default_of(name, "temperatures"))
+            options["temperatures"] = np.array(usual) * (scale if 0 < scale < np.inf else 1)
     options |= {flag: numbers(flag, text) for flag, text in pick(given, *_LISTS).items()}
-    options["size"] = _shape(given) or known.get("size", _DEFAULT_SIDE)
+    size = None if "bonds" in options else known.get("size", _DEFAULT_SIDE)
+    options["size"] = _shape(given) or size
     return descriptions.STOCK[name](**options)
 
 
@@ -138,15 +148,21 @@ def read_data(name: str, given: Given) -> Data:
         raise RequestError(f"--{listed} must say where the configurations in {path} were drawn.")
     if given.get("dimensions", 2) != 2 and "size" not in given:
         raise RequestError(f"--dimensions={given['dimensions']} needs --size to read {path}.")
+    # Only the plain grids of numbers tell their own size.
+    model = named.model
+    is_plain = model.field_shape == model.lattice.shape and model.lattice.is_regular
+    if not is_plain and "size" not in given and "bonds" not in given:
+        raise RequestError(f"--size must say how many cells the configurations in {path} have.")
     reading = user_files.Reading(
-        angles=named.model.space.is_angle,
-        shape=_shape(given),
+        angles=model.space.is_angle,
+        shape=_shape(given) if is_plain else model.field_shape,
         rows=len(named),
         **pick(given, *flags.READING),
     )
     configurations = user_files.read_configurations(path, reading)
-    asked = ensembles(given, descriptions.describe(named) | {"size": configurations.shape[2:]})
-    return Data(asked, configurations, None)
+    if is_plain:
+        named = ensembles(given, descriptions.describe(named) | {"size": configurations.shape[2:]})
+    return Data(named, configurations, None)
 
 
 def training_data(data: Data) -> np.ndarray:

@@ -48,6 +48,8 @@ class AnnealStream(WeightedStream):
             raise RequestError(
                 "`resample` ties samples together, so it needs `correction`=reweight."
             )
+        if model.links and model.links.has_vacancies and len(model.terms) > 1:
+            raise RequestError("Annealing cannot take both vacancies and a `field`.")
         kernel = algorithms.evolution_kernel(model)
         self._protocol, self._resample = protocols.tabulate(protocol), bool(resample)
         # Errors come from independent populations, so there must be a few dozen.

@@ -31,6 +31,10 @@ def checked_fields(argument: str, fields: np.ndarray, ensembles: Ensembles) -> n
         raise RequestError(f"`{argument}` must have shape ({wanted}), not {fields.shape}.")
     if fields.dtype.kind != "f" or not np.isfinite([fields.min(), fields.max()]).all():
         raise RequestError(f"`{argument}` must hold finite real numbers.")
+    if not all(map(ensembles.model.space.contains, fields)):
+        raise RequestError(
+            f"`{argument}` has values that a site of the {ensembles.model.name} model cannot hold."
+        )
     return fields
 
 

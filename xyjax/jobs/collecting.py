@@ -148,7 +148,11 @@ def collect(
     if folder := output.writable():
         from xyjax.report import figures  # Matplotlib is slow to import.
 
-        figure = draw(result, carry) if draw else figures.draw_result(result)
+        figure = (
+            draw(result, carry)
+            if draw
+            else figures.draw_result(result, picture=stream.picture(carry))
+        )
         figures.save(figure, folder / folders.REPORT)
         results.save_tables(result, folder)
         (folder / folders.SAMPLING_STATE).unlink(missing_ok=True)

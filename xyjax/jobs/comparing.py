@@ -33,7 +33,10 @@ class _Side(NamedTuple):
     def parameters(self) -> dict[str, np.ndarray]:
         """In units of J."""
         lists = descriptions.parameters_of(self.described)
-        return {name: np.array(values) / self.coupling for name, values in lists.items()}
+        return {
+            name: np.array(values) / (1 if name == "twist" else self.coupling)
+            for name, values in lists.items()
+        }
 
     def histograms(self, row: int, names: list[str]) -> dict[str, Weighted]:
         values = self.read(row)

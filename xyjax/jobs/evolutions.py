@@ -51,8 +51,10 @@ class Evolutions:
     @functools.cached_property
     def points(self) -> np.ndarray:
         """The couplings of the prior and then of each stop, `(1 + legs, couplings)`."""
-        stops = self.ensembles.points[self.order]
-        return np.array([self.ensembles.model.prior_couplings(), *stops])
+        model, stops = self.ensembles.model, self.ensembles.points[self.order]
+        # The prior is the same with any bonds, so it takes those of the first stop.
+        linear = len(model.linear_names)
+        return np.array([[*model.prior_couplings()[:linear], *stops[0, linear:]], *stops])
 
     @property
     def lengths(self) -> np.ndarray:

@@ -6,6 +6,7 @@ import jax
 import numpy as np
 
 from xyjax import devices
+from xyjax.jobs import streams
 from xyjax.jobs.chain_blocks import state_in
 from xyjax.jobs.chains import ChainStream
 from xyjax.jobs.output import Output
@@ -39,6 +40,7 @@ class Feeding:
     def __init__(
         self, ensembles: Ensembles, batch_size: int, data: np.ndarray | None, uses_chains: bool
     ) -> None:
+        streams.require_one_realization(ensembles)
         model, self._uses_chains = ensembles.model, uses_chains
         self.slots, self.slot_size = _cut(batch_size, model.lattice.volume)
         # Groups of chains come in whole batches, as many as it takes to cover a range.
@@ -60,7 +62,9 @@ class Feeding:
             return ()
         grid = self._grid
         per_row = GROUP * -(-self._groups // len(grid))
-        stream = ChainStream(grid, per_row, chains=per_row, seed=seed, purpose="feed")
+        stream = ChainStream(
+            grid, per_row, chains=per_row, seed=seed, tempering=False, purpose="feed"
+        )
         warm = jax.tree.map(np.asarray, state_in(stream.start(output)))
         # Interleaving gives each micro-batch temperatures from all over the range.
         groups = np.arange(self._groups).reshape(self.slot_size // GROUP, -1, self.slots).T

@@ -3,23 +3,19 @@
 import dataclasses
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 
 from xyjax.flows.trained import Source, Trained
-from xyjax.jobs import collecting, corrections, sampling, streams
+from xyjax.jobs import collecting, corrections, pictures, sampling, streams
 from xyjax.jobs.chains import ChainStream
 from xyjax.jobs.output import NO_OUTPUT, Output
 from xyjax.jobs.recipes import DEFAULT_RECIPE, Recipe
 from xyjax.jobs.streams import Carry
 from xyjax.jobs.training import Training
 from xyjax.models import Ensembles
-from xyjax.observables import vortices
 from xyjax.observables.catalogue import Requested
 from xyjax.report.results import Result
 from xyjax.storage import folders
-
-_PICTURE_BETA = 0.9  # Just above the transition, where there are a few vortices to see.
 
 
 class Run(NamedTuple):
@@ -31,15 +27,10 @@ class Run(NamedTuple):
 def _draw(ensembles: Ensembles, flow: Result, chains: Result, carry: Carry) -> Any:
     from xyjax.report import figures  # Matplotlib is slow to import.
 
-    model, picture = ensembles.model, None
-    if vortices.has_vortices(model) and model.lattice.is_hypercubic:
-        row = np.abs(ensembles.couplings.beta - _PICTURE_BETA).argmin()
-        angles, couplings = carry["example"][row], ensembles.couplings_at(np.array([row]))
-        (windings,) = jax.jit(
-            lambda x: vortices.windings(model, model.to_components(x), couplings)
-        )(angles[None])
-        temperature = ensembles.parameters["temperature"][row]
-        picture = figures.Picture(angles, np.reshape(windings, angles.shape), temperature)
+    picture = None
+    if pictures.can_draw(ensembles.model):
+        example = carry["example"][pictures.row_to_draw(ensembles)]
+        picture = pictures.of_components(ensembles, example, by_colour=False)
     return figures.draw_result(flow, chains, picture)
 
 
@@ -68,8 +59,9 @@ def run(
         observables: As for `monte_carlo`.
         seed: The same seed and settings give the same numbers.
         output: What to write and show.
-        chain_options: The `algorithm`, `thin`, `warmup` and `chains` of `monte_carlo`.
+        chain_options: The `algorithm`, `thin`, `warmup`, `chains` and `tempering` of `monte_carlo`.
     """
+    streams.require_one_realization(ensembles)
     device_count = output.device_count()
     training = Training(ensembles, recipe, data, checkpoint, seed, device_count=device_count)
     correction = correction or training.sampler.correction
@@ -94,7 +86,7 @@ def run(
             "correction": correction,
             **{
                 name: chain_stream.settings[name]
-                for name in ("samples", "algorithm", "thin", "warmup", "chains")
+                for name in ("samples", "algorithm", "thin", "warmup", "chains", "tempering")
             },
         }
     )

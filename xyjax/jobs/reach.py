@@ -12,7 +12,7 @@ from xyjax.storage import models
 def train_command(ensembles: Ensembles, axis: np.ndarray, flow: str | None = None) -> str:
     """The command that trains a flow for `axis`, or none for a model that only Python can give."""
     model, described = ensembles.model, descriptions.describe(ensembles)
-    if "identity" in described:
+    if "identity" in described or {"bonds", "coupling_ratios"} & described.keys():
         return ""
     flags: dict[str, object] = {
         "size": model.lattice,

@@ -14,6 +14,8 @@ from xyjax.storage import atomic, folders, tables
 def save_tables(result: Result, folder: Path) -> None:
     if result.correlation:
         tables.write_table(folder / folders.CORRELATION, result.correlation)
+    if result.realizations:
+        tables.write_table(folder / folders.REALIZATIONS, result.realizations)
     if result.arrays:
         (label, axis), parts = next(iter(result.table.items())), []
         for name, (values, errors) in result.arrays.items():
@@ -56,4 +58,7 @@ def load_result(folder: str | Path) -> Result:
                 cells[column][cells["observable"] == name] for column in ("value", "value_err")
             )
             arrays[name] = Estimate(*(part.reshape(shape) for part in parts))
-    return Result(settings, table, correlation, arrays=arrays)
+    each = {}
+    if (count := settings.get("realizations", 1)) > 1:
+        each = tables.read_table(folder / folders.REALIZATIONS, ("realization",), rows * count)
+    return Result(settings, table, correlation, arrays=arrays, realizations=each)

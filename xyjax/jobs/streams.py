@@ -1,13 +1,14 @@
 """A stream: a checked request for samples, from which `collecting` draws them chunk by chunk."""
 
 import abc
+import dataclasses
 from typing import Any
 
 import numpy as np
 
 from xyjax import devices
 from xyjax.analysis.tally import Binning
-from xyjax.errors import whole
+from xyjax.errors import RequestError, whole
 from xyjax.jobs.output import Output
 from xyjax.memory import require_memory
 from xyjax.models import Ensembles, descriptions
@@ -22,16 +23,30 @@ Carry = dict[str, Any]
 Chunk = dict[str, np.ndarray]
 
 
+def require_one_realization(ensembles: Ensembles) -> None:
+    if ensembles.realizations > 1:
+        raise RequestError(
+            "Only Markov chains average over disorder: give `realizations`=1, and choose that one "
+            "by `disorder_seed`."
+        )
+
+
 class Stream(abc.ABC):
     """What it yields depends on its settings alone."""
 
     binning: Binning
     settings: dict[str, Any]  # With `method`, in words, and `correction` for a weighted sampler.
     remedy: str  # What to do about a row that cannot be trusted.
+    averages_disorder = False  # Whether it can serve several realizations.
 
-    def __init__(self, ensembles: Ensembles, observables: Requested) -> None:
+    def __init__(
+        self, ensembles: Ensembles, observables: Requested, replicas: bool = False
+    ) -> None:
+        if not self.averages_disorder:
+            require_one_realization(ensembles)
         self.ensembles = ensembles
-        self.measurements = Measurements.of(ensembles.model, observables)
+        found = Measurements.of(ensembles.model, observables)
+        self.measurements = dataclasses.replace(found, replicas=replicas)
         self.described = descriptions.describe(ensembles)
         self.described |= preview.describe_extra(self.measurements, ensembles)
 
@@ -69,3 +84,7 @@ class Stream(abc.ABC):
     def plan(self, carry: Carry) -> str:
         """What `start` chose, in words."""
         return f"Drawing {self.binning.samples:,} samples a row"
+
+    def picture(self, carry: Carry) -> Any:
+        """A sample for the figure, or None."""
+        return None

@@ -68,7 +68,34 @@ def tabulate(stream: Stream, tally: Tally, verdicts: list[dict[str, Any]]) -> Re
     if notes := stream.measurements.notes:
         marks["note"] = np.full(rows, " ".join(f"No {name}: {why}." for name, why in notes.items()))
     table |= columns | marks | {"problem": problems}
-    return Result(stream.settings, table, correlation, arrays=arrays)
+    each = _realizations_table(stream, tally, problems) if ensembles.realizations > 1 else {}
+    return Result(stream.settings, table, correlation, arrays=arrays, realizations=each)
+
+
+@np.errstate(all="ignore")
+def _realizations_table(stream: Stream, tally: Tally, problems: np.ndarray) -> Table:
+    """The columns of realizations.csv: each scalar, for each row and realization."""
+    ensembles, measurements, count = (
+        stream.ensembles,
+        stream.measurements,
+        stream.binning.realizations,
+    )
+
+    def of_row(row: int) -> dict[str, np.ndarray]:
+        def columns(totals: Any) -> dict[str, Any]:
+            return measurements.estimate(estimates.means_from(totals, False), ensembles.row(row))
+
+        found = estimates.each_realization(
+            columns, tally.row(row).sums, count, measurements.connected
+        )
+        return {
+            n: np.where(problems[row] != "", np.nan, v) for n, v in found.items() if v.ndim == 1
+        }
+
+    rows = [of_row(row) for row in range(len(ensembles))]
+    table = {name: np.repeat(values, count) for name, values in ensembles.labels.items()}
+    table["realization"] = np.tile(np.arange(count), len(rows))
+    return table | {name: np.concatenate([row[name] for row in rows]) for name in rows[0]}
 
 
 def _correlation_table(stream: Stream, found: Estimate | None, marks: Table) -> Table:

@@ -134,3 +134,32 @@ def hypercubic(dimensions: int) -> Cell:
     """
     steps = np.eye(dimensions, dtype=int).tolist()
     return Cell(steps, bonds=[(0, 0, step) for step in steps], name="square")
+
+
+_HEIGHT = 3**0.5 / 2
+# Nearest neighbours lie one unit apart in each.
+PLANE_CELLS = {
+    cell.name: cell
+    for cell in (
+        Cell(
+            [(1, 0), (0.5, _HEIGHT)],
+            bonds=[(0, 0, (1, 0)), (0, 0, (0, 1)), (0, 0, (-1, 1))],
+            name="triangular",
+        ),
+        Cell(
+            [(2 * _HEIGHT, 0), (_HEIGHT, 1.5)],
+            [(0, 0), (_HEIGHT, 0.5)],
+            [(0, 1, (0, 0)), (1, 0, (1, 0)), (1, 0, (0, 1))],
+            "honeycomb",
+        ),
+        Cell(
+            [(2, 0), (1, 2 * _HEIGHT)],
+            [(0, 0), (1, 0), (0.5, _HEIGHT)],
+            [
+                *((0, 1, (0, 0)), (0, 2, (0, 0)), (1, 2, (0, 0))),
+                *((1, 0, (1, 0)), (2, 0, (0, 1)), (2, 1, (-1, 1))),
+            ],
+            "kagome",
+        ),
+    )
+}

@@ -79,18 +79,35 @@ class Lattice:
         return self.cell == hypercubic(self.dimensions) and all(self.periodic)
 
     @property
+    def is_regular(self) -> bool:
+        """Whether it repeats its cell, so that its sites have positions."""
+        return True
+
+    @property
+    def identity(self) -> tuple:
+        """Tells it from other lattices, whatever its size."""
+        return (self.cell, self.periodic)
+
+    @property
+    def long_axes(self) -> tuple[int, ...]:
+        """The periodic axes whose side exceeds their cross-section, as on a ring or a strip."""
+        cells, sides = math.prod(self.shape), enumerate(self.shape)
+        return tuple(axis for axis, side in sides if self.periodic[axis] and cells < side**2)
+
+    @property
     def _interactions(self) -> tuple[Pattern, ...]:
         return self.cell.bond_patterns + self.contacts
 
     @functools.cached_property
-    def _in_rows(self) -> "Lattice":
-        return dataclasses.replace(self, by_colour=False)
+    def in_rows(self) -> "Lattice":
+        """The same lattice, with its sites in the order of a flattened field."""
+        return dataclasses.replace(self, by_colour=False) if self.by_colour else self
 
     @functools.cached_property
     def row_major(self) -> np.ndarray:
         """Each site's place in a flattened field."""
         if self.by_colour:
-            return np.concatenate(self._in_rows.colours)
+            return np.concatenate(self.in_rows.colours)
         return np.arange(self.volume, dtype=np.int32)
 
     @functools.cached_property
@@ -149,6 +166,24 @@ class Lattice:
         return tuple(self.place(pattern, k * cells) for k, pattern in enumerate(patterns))
 
     @property
+    def bond_ends(self) -> np.ndarray:
+        """`(2, bonds)`, in the order of the bonds' numbers, as places in a flattened field."""
+        return np.concatenate([group.sites for group in self.in_rows.bonds], axis=1)
+
+    @property
+    def bond_is_present(self) -> np.ndarray:
+        """`(bonds,)`, in that order: false across an open edge."""
+        groups = self.in_rows.bonds
+        return np.concatenate(
+            [np.ones(len(g.numbers), bool) if g.present is None else g.present for g in groups]
+        )
+
+    @functools.cached_property
+    def coordination(self) -> int:
+        """The most bonds at one site."""
+        return int(np.bincount(self.bond_ends[:, self.bond_is_present].ravel(), minlength=1).max())
+
+    @property
     def plaquettes(self) -> tuple[Group, ...]:
         return tuple(map(self.place, self.cell.plaquettes))
 
@@ -180,7 +215,7 @@ class Lattice:
     def colours(self) -> tuple[np.ndarray, ...]:
         """The sites of each colour. Sites that interact never share one."""
         if self.by_colour:
-            ends = np.cumsum([len(sites) for sites in self._in_rows.colours])
+            ends = np.cumsum([len(sites) for sites in self.in_rows.colours])
             return tuple(np.split(np.arange(self.volume, dtype=np.int32), ends[:-1]))
         colour = self._colour(self._interactions)
         return tuple(np.flatnonzero(colour == c).astype(np.int32) for c in np.unique(colour))
@@ -188,7 +223,7 @@ class Lattice:
     @functools.cached_property
     def sublattices(self) -> np.ndarray:
         """For each site, the number of a set of sites that no bond joins."""
-        return self._in_rows._colour(self.cell.bond_patterns)[self.row_major]
+        return self.in_rows._colour(self.cell.bond_patterns)[self.row_major]
 
     def to_columns(self, fields: jax.Array) -> jax.Array:
         """`(batch, *site_shape, ...)` to `(sites, batch, ...)`."""

@@ -2,7 +2,7 @@
 
 from xyjax.errors import RequestError
 from xyjax.mcmc.cluster import Wolff
-from xyjax.mcmc.global_moves import SignFlip, Twist
+from xyjax.mcmc.global_moves import Reflection, Twist
 from xyjax.mcmc.heatbath import HeatBath
 from xyjax.mcmc.kernel import Kernel
 from xyjax.mcmc.metropolis import Metropolis, RandomSiteMetropolis
@@ -29,19 +29,29 @@ def _mixes(model: Model) -> dict[str, Parts]:
     if HeatBath.supports(model):
         mixes["heatbath"] = [(HeatBath(model), 1)]
         mixes["auto"] = [metropolis, (HeatBath(model), 2), *cluster]
+    if HeatBath.supports(model) and space.is_unit:
+        # A heat bath weighs every state, which is dear if there are many.
+        local = (HeatBath(model), 1) if space.states <= 8 else (Metropolis(model), 2)
+        # A frustrated cluster fills the lattice long before the spins order.
+        has_clusters = cluster and not model.is_frustrated
+        mixes["auto"] = [local, (Wolff(model), 2)] if has_clusters else [(local[0], 2 * local[1])]
     if Overrelaxation.supports(model):
         # A mirror sweep carries a spin wave about a site, so their number follows the side.
-        mirrors = (Overrelaxation(model), min(2 + max(model.lattice.shape) // 10, 64))
+        side = max(model.lattice.shape) if model.lattice.is_regular else model.lattice.volume**0.5
+        mirrors = (Overrelaxation(model), min(2 + int(side) // 10, 64))
         mixes["overrelaxation"] = [metropolis, mirrors]
         mixes["auto"] = [*mixes.get("heatbath", [metropolis]), mirrors]
     return mixes
 
 
 def _across_sectors(model: Model) -> Parts:
-    if SignFlip.supports(model):
-        return [(SignFlip(model), 1)]
+    if Reflection.supports(model):
+        # Continuous spins with no field turn freely by themselves.
+        is_free = model.space.is_continuous and model.is_isotropic
+        return [] if is_free else [(Reflection(model), 1)]
     # A model of several phases may lock in a winding, or an orientation, on any lattice.
-    locks = model.winding_axes or not (model.has_one_phase and model.is_isotropic)
+    is_unknown = not (model.has_one_phase or model.is_disordered)
+    locks = model.winding_axes or is_unknown or not model.is_isotropic
     return [(Twist(model), 1)] if Twist.supports(model) and locks else []
 
 
@@ -70,7 +80,8 @@ def make_kernel(model: Model, algorithm: str | Kernel = "auto") -> Kernel:
 
 def evolution_kernel(model: Model) -> Kernel:
     """For evolutions, whose couplings change after every sweep, so that cheap sweeps are best."""
-    is_cheaper = HeatBath.supports(model) and not Overrelaxation.supports(model)
+    # Discrete spins need their clusters, or stripes freeze in and spoil the weights.
+    is_cheaper = HeatBath.supports(model) and not model.space.is_unit
     if is_cheaper and model.all_terms("is_mirror_symmetric"):
         return HeatBath(model)  # The prior is symmetric already, so no flip is needed.
     return make_kernel(model, "heatbath" if is_cheaper else "auto")

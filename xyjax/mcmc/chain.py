@@ -38,6 +38,7 @@ def advance(
         sweeps: How many.
         tuning: Whether the kernel adapts, which breaks detailed balance: use it in warm-up only.
     """
+    couplings = kernel.model.with_tables(couplings)
 
     def sweep(offset: jax.Array, state: State) -> State:
         number = jnp.uint32(first) + jnp.uint32(offset)
@@ -79,7 +80,7 @@ def run_chain(
         measurements: By default, those that every job makes.
     """
     probes = measurements or Measurements(kernel.model)
-    state = kernel.ready(state, couplings)
+    state, couplings = kernel.ready(state, couplings), kernel.model.with_tables(couplings)
 
     @jax.jit
     def measured(state: State) -> dict[str, jax.Array]:

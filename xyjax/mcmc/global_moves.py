@@ -10,7 +10,7 @@ from xyjax import noise
 from xyjax.fusion import once
 from xyjax.mcmc.kernel import Info, Kernel, State, join_colours, split_colours
 from xyjax.models import Couplings, Model
-from xyjax.spaces import Components
+from xyjax.spaces.base import Components, dot
 
 
 def _decide(
@@ -53,8 +53,8 @@ class Twist(Kernel):
 
 
 @dataclasses.dataclass(frozen=True)
-class SignFlip(Kernel):
-    """Proposes φ → -φ half the time, so that a chain in the broken phase visits both peaks.
+class Reflection(Kernel):
+    """Proposes a random mirror half the time, such as φ → -φ, so that a chain visits every peak.
 
     Args:
         model: What it samples.
@@ -62,15 +62,19 @@ class SignFlip(Kernel):
 
     @classmethod
     def supports(cls, model: Model) -> bool:
-        return model.space.is_real
+        return model.space.holds_vectors and not Twist.supports(model)
 
     def step(self, key: jax.Array, state: State, couplings: Couplings) -> tuple[State, Info]:
-        first, second = noise.uniform_pair(key, state.zeros.shape, state.zeros.dtype)
-        flipped = jax.tree.map(
-            lambda values: jnp.where(first < 0.5, -values, values), state.colours
+        space, draw = self.model.space, noise.draws(key, state.zeros.shape, state.zeros.dtype)
+        normal = once(tuple(jnp.where(draw(0)[0] < 0.5, part, 0) for part in space.mirror(draw)))
+        flipped = tuple(
+            space.normalized(
+                tuple(c - 2 * dot(sites, normal) * n for c, n in zip(sites, normal, strict=True))
+            )
+            for sites in state.colours
         )
         if self.model.all_terms("is_mirror_symmetric"):
             return state._replace(colours=flipped), Info(state.zeros + 1)
         old, new = join_colours(state.colours), join_colours(flipped)
-        colours, info = _decide(self.model, second, old, new, couplings)
+        colours, info = _decide(self.model, draw(2)[0], old, new, couplings)
         return state._replace(colours=colours), info

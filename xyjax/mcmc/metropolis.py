@@ -1,6 +1,7 @@
 """Metropolis updates of single sites."""
 
 import dataclasses
+import functools
 from typing import Any
 
 import jax
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 
 from xyjax import noise
 from xyjax.fusion import once
+from xyjax.lattice import take_rows
 from xyjax.mcmc.kernel import Info, Kernel, Own, State, join_colours, split_colours
 from xyjax.mcmc.local import LocalKernel
 from xyjax.models import Couplings, Model
@@ -107,37 +109,30 @@ class RandomSiteMetropolis(_Tuned):
         first, uniforms = noise.uniform_pair(noise_key, components[0].shape, components[0].dtype)
         shifts = noise.to_normal(first) * self.ready(state, couplings).own["step_size"] / 2
 
-        def row(array: Any, at: jax.Array) -> jax.Array:
-            return jax.lax.dynamic_slice_in_dim(array, at[0], 1, allow_negative_indices=False)
-
-        def visit(stacked: jax.Array, draw: Any) -> tuple[jax.Array, jax.Array]:
+        def visit(components: Components, draw: Any) -> tuple[Components, jax.Array]:
             site, move, uniform = draw
 
-            def parts(rows: jax.Array) -> Components:
-                return tuple(jnp.split(rows, len(components), axis=1))
-
             def read(sites: jax.Array) -> Components:
-                return parts(row(stacked, sites))
+                return tuple(take_rows(part, sites) for part in components)
+
+            def select(table: Any) -> jax.Array:
+                return take_rows(jnp.asarray(table), site)
 
             # Read apart, or XLA would copy the whole field to update it while reading it.
-            old = parts(once(row(stacked, site)))
+            old = once(read(site))
             around = Surroundings(
-                lattice,
-                space,
-                lambda table: row(table, site),
-                read,
-                slice(None),
-                tuple(0 * c for c in old),
+                lattice, space, select, read, slice(None), tuple(0 * c for c in old)
             )
             new, accepted = _try_move(model, uniform, old, move, around, couplings)
-            # A selection vectorizes, where a concatenation would not.
-            joined = jnp.where(jnp.arange(len(new))[:, None] == 0, new[0], new[-1])
-            start = (site[0], *(jnp.zeros_like(site[0]),) * 2)
-            return jax.lax.dynamic_update_slice(
-                stacked, joined, start, allow_negative_indices=False
-            ), accepted
+            put = functools.partial(
+                jax.lax.dynamic_update_slice_in_dim,
+                start_index=site[0],
+                axis=0,
+                allow_negative_indices=False,
+            )
+            return tuple(map(put, components, new)), accepted
 
         draws = (visits, space.move_by(shifts[:, None]), uniforms)
-        stacked, accepted = jax.lax.scan(visit, jnp.hstack(components), draws)
-        colours = split_colours(lattice, tuple(jnp.split(stacked, len(components), axis=1)))
+        components, accepted = jax.lax.scan(visit, components, draws)
+        colours = split_colours(lattice, components)
         return state._replace(colours=colours), Info(accepted.mean((0, 1, 2), uniforms.dtype))

@@ -3,6 +3,7 @@
 from xyjax.models.base import Model
 from xyjax.models.couplings import Couplings, couplings_type
 from xyjax.models.ensembles import Ensembles
+from xyjax.models.magnets import magnet
 from xyjax.models.phi4 import Phi4Couplings
 from xyjax.models.spins import SpinCouplings, SpinModel
 
@@ -14,4 +15,5 @@ __all__ = [
     "SpinCouplings",
     "SpinModel",
     "couplings_type",
+    "magnet",
 ]

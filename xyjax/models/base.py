@@ -10,15 +10,16 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xyjax import noise
+from xyjax import circle, noise
 from xyjax.errors import RequestError, check_name
 from xyjax.fusion import once
 from xyjax.lattice import Lattice
-from xyjax.models import ordered
+from xyjax.models import ordered, orders
 from xyjax.models.couplings import Couplings, couplings_type
 from xyjax.spaces import Components, Space
 from xyjax.spaces.base import LocalField
 from xyjax.terms import Power, Term, sums
+from xyjax.terms.links import Links
 from xyjax.terms.surroundings import Surroundings
 
 # What users set, such as `temperature`, with one entry per row of results.
@@ -89,7 +90,7 @@ class Model:
         """The same model, for components whose sites lie one colour after another."""
         twin = object.__new__(type(self))  # Unlike `dataclasses.replace`, this repeats no work.
         lattice = dataclasses.replace(self.lattice, by_colour=True)
-        vars(lattice)["_in_rows"] = self.lattice
+        vars(lattice)["in_rows"] = self.lattice
         vars(twin).update(vars(self), lattice=lattice, floors=self.floors)
         return twin
 
@@ -113,18 +114,45 @@ class Model:
     @property
     def is_pure_ferromagnet(self) -> bool:
         """Whether it is -s · s' on every bond of a torus, and nothing else."""
-        (_, term), *others = self.terms
-        return (
-            not others
-            and self.has_local_field
-            and term.is_ferromagnetic
-            and term.is_isotropic
-            and all(self.lattice.periodic)
-        )
+        links, is_torus = self.links, all(self.lattice.periodic)
+        is_uniform = links is not None and links.is_even and self.all_terms("is_ferromagnetic")
+        return len(self.terms) == 1 and self.has_local_field and is_uniform and is_torus
+
+    @property
+    def links(self) -> Links | None:
+        """Its bonds' strengths and phases, if one exchange term is all that joins its sites."""
+        joining = [term for _, term in self.terms if len(term.patterns(self.lattice)[0]) > 1]
+        return joining[0].links(self.lattice) if len(joining) == 1 else None
+
+    @property
+    def order(self) -> orders.Order | None:
+        """The order that its `links` favour, if that is not a ferromagnet's."""
+        links = self.links
+        if links is None or (np.abs(links.fixed) == links.fixed).all():
+            return None
+        return orders.favoured(links, self.space)
+
+    @property
+    def is_disordered(self) -> bool:
+        return "realization" in self.bond_parameters
+
+    @property
+    def is_frustrated(self) -> bool:
+        """Whether its `links` are at odds, by more than a twist that the spins can spread."""
+        if (links := self.links) is None:
+            return False
+        has_random_signs = links.disorder is not None and not links.has_vacancies
+        has_wall = links.twisted and not (self.space.is_angle and self.space.is_continuous)
+        return has_random_signs or has_wall or not (self.order is None or self.order.is_satisfied)
 
     @property
     def has_one_phase(self) -> bool:
         """Whether chains that start ordered are known to reach equilibrium at any couplings."""
+        return False
+
+    @property
+    def needs_tempering(self) -> bool:
+        """Whether plain chains may be trapped in it, and hotter copies would free them."""
         return False
 
     @property
@@ -135,13 +163,27 @@ class Model:
     # Couplings.
 
     @property
-    def coupling_names(self) -> tuple[str, ...]:
+    def linear_names(self) -> tuple[str, ...]:
+        """The couplings in which the action is linear."""
         return tuple(dict.fromkeys(name for name, _ in self.terms))
+
+    @property
+    def bond_parameters(self) -> tuple[str, ...]:
+        """The others, which set the bonds: a `twist`, and the number of a `realization`."""
+        return tuple(sorted({n for _, term in self.terms for n in term.bond_parameters})[::-1])
+
+    @property
+    def coupling_names(self) -> tuple[str, ...]:
+        return self.linear_names + self.bond_parameters
+
+    @property
+    def _linear_defaults(self) -> dict[str, float | None]:
+        return {name: 0.0 if name == "quadratic" else None for name in self.linear_names}
 
     @property
     def parameter_defaults(self) -> dict[str, float | None]:
         """What a row sets, with None for what must be given. The first labels the rows."""
-        return {name: 0.0 if name == "quadratic" else None for name in self.coupling_names}
+        return self._linear_defaults | ({"twist": 0.0} if "twist" in self.bond_parameters else {})
 
     def labels(self, parameters: Parameters) -> tuple[str, ...]:
         """The parameters that a table shows."""
@@ -151,9 +193,37 @@ class Model:
         """From one value for each of `coupling_names`."""
         return couplings_type(*self.coupling_names)(*values)
 
+    def _linear_couplings(self, parameters: Parameters) -> list[np.ndarray]:
+        return [parameters[name] for name in self.linear_names]
+
     def couplings(self, parameters: Parameters) -> Couplings:
-        """In float64. Raises `RequestError` for parameters that define no ensemble."""
-        return self.make_couplings(*(parameters[name] for name in self.coupling_names))
+        """In float64, at the first realization. Refuses parameters that define no ensemble."""
+        linear = self._linear_couplings(parameters)
+        twist = parameters.get("twist", 0 * linear[0])
+        if not self.space.is_angle and (np.abs(np.sin(twist)) > 2e-3).any():
+            raise RequestError("`twist` must be 0 or π, unless the spins are planar.")
+        twist = twist if self.space.is_angle else np.pi * np.round(twist / np.pi)
+        others = {"twist": twist, "realization": np.zeros_like(linear[0])}
+        return self.make_couplings(*linear, *(others[name] for name in self.bond_parameters))
+
+    def with_tables(self, couplings: Couplings) -> Couplings:
+        """The same couplings, holding the links that follow from them, for a loop to reuse."""
+        if not self.bond_parameters or hasattr(couplings, "tables"):
+            return couplings
+        every = (term.links(self.lattice) for _, term in self.terms if term.bond_parameters)
+        holder = self.make_couplings(*couplings)
+        holder.tables = {links: links.table(couplings) for links in every if links}
+        return holder
+
+    def occupied(self, couplings: Couplings) -> jax.Array | None:
+        """If it has vacancies, 0 on each and 1 elsewhere, `(sites, 1, batch)`.
+
+        A vacant site holds a spin like any other, which no bond joins and no probe counts.
+        """
+        links = self.links
+        if links is None or links.disorder is None or not links.has_vacancies:
+            return None
+        return links.disorder.occupied(self.lattice.row_major, jnp.ravel(couplings.realization))
 
     def check_precision(self, couplings: Couplings) -> None:
         for name, term in self.terms:
@@ -203,20 +273,33 @@ class Model:
     def ground_state(self, key: jax.Array, couplings: Couplings) -> jax.Array:
         """Ordered fields `(batch, *field_shape)`, which start chains with no frozen defects."""
         like = jnp.asarray(couplings[0])
-        if self.is_pure_ferromagnet:
-            first = self.space.landmarks[0]
-            columns = jnp.full((self.lattice.volume, len(like), *first.shape), first, like.dtype)
+        if self.links and len(self.terms) == 1:
+            columns = self._favoured_state(couplings, like)
         else:
             columns = ordered.best(self.lattice, self.space, self.terms, couplings)
         if self.is_isotropic and self.space.is_angle and self.space.is_continuous:
             columns += jax.random.uniform(key, like.shape, like.dtype, -np.pi, np.pi)
         return self.lattice.from_columns(columns)
 
+    def _favoured_state(self, couplings: Couplings, like: jax.Array) -> jax.Array:
+        """Values `(sites, batch, *shape)`, with a twist spread evenly where the spins allow it."""
+        order, lattice = self.order, self.lattice
+        if order is None:
+            values = self.space.landmarks[:1]
+        else:
+            values = self.space.at_angles(order.angles[lattice.row_major])
+        shape = (lattice.volume, len(like), *self.space.shape)
+        columns = jnp.broadcast_to(values[:, None].astype(like.dtype), shape)
+        if "twist" in self.bond_parameters and self.space.is_angle and self.space.is_continuous:
+            shares = (lattice.turns[:, :1] / (2 * np.pi)).astype(like.dtype)
+            columns += shares * circle.wrap(jnp.asarray(couplings.twist))
+        return columns
+
     # The action.
 
     @functools.cached_property
     def _lowest(self) -> dict[str, float]:
-        found = dict.fromkeys(self.coupling_names, 0.0)
+        found = dict.fromkeys(self.linear_names, 0.0)
         for name, term in self.terms:
             found[name] += term.lowest(self.space) * term.count(self.lattice) / self.lattice.volume
         return found
@@ -252,7 +335,7 @@ class Model:
         """The action `(batch,)` of fields that are held as components, less `action_offset`."""
         return sums.total(
             getattr(couplings, name) * density
-            for name in self.coupling_names
+            for name in self.linear_names
             for density in self._densities(name, components, couplings)
         )
 
@@ -270,7 +353,17 @@ class Model:
 
         `couplings` must broadcast against `log_weights`.
         """
-        return np.asarray(log_weights, np.float64) - self.action_offset(couplings)
+        return (
+            np.asarray(log_weights, np.float64) - self.action_offset(couplings) - self._vacant_log_z
+        )
+
+    @functools.cached_property
+    def _vacant_log_z(self) -> float:
+        """What the spins on the first realization's vacant sites add to ln Z."""
+        occupied = self.occupied(self.prior_couplings())
+        return (
+            0.0 if occupied is None else (np.asarray(occupied) == 0).sum() * self.space.log_measure
+        )
 
     def local_field(self, around: Surroundings, couplings: Couplings) -> LocalField:
         """For a model that `has_local_field`, that of the sites `around`."""
@@ -283,7 +376,7 @@ class Model:
             sum((getattr(couplings, n) for n, term in self.terms if term.exponent == power), 0.0)
             for power in (2, 4)
         )
-        if len(linear) == 1 and self.all_terms("is_mirror_symmetric"):
+        if len(linear) == 1 and self.all_terms("is_isotropic"):
             # Scaling after the sum is cheaper, and leaves the field a direction at zero coupling.
             return LocalField(linear[0][1], linear[0][0], quadratic, quartic)
         vector = list(around.zeros)

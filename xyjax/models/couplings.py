@@ -16,7 +16,8 @@ def couplings_type(*names: str) -> Any:
         names: Of its fields.
     """
     make: Any = collections.namedtuple
-    kind = make("Couplings", names)
+    # A subclass has attributes, which `Model.with_tables` uses.
+    kind: Any = type("Couplings", (make("Couplings", names),), {})
     kind.__reduce__ = lambda self: (_unpickled, (names, tuple(self)))
     return kind
 

@@ -10,17 +10,25 @@ from xyjax.digests import text_digest
 from xyjax.errors import RequestError
 from xyjax.models.base import Model
 from xyjax.models.ensembles import Ensembles, argument_of
+from xyjax.models.magnets import clock, heisenberg, ising, magnet, xy
 from xyjax.models.phi4 import phi4
-from xyjax.models.spins import xy
 
 # The models that a name suffices for. Their functions' arguments are the command line's flags.
-STOCK: dict[str, Callable[..., Ensembles]] = {"xy": xy, "phi4": phi4}
-_STOCK_PARAMETERS = ("temperature", "coupling", "kappa", "lam", "field")
+STOCK: dict[str, Callable[..., Ensembles]] = {
+    function.__name__: function
+    for function in (xy, phi4, heisenberg, ising, clock)  # type: ignore[misc]
+}
+_STOCK_PARAMETERS = ("temperature", "coupling", "kappa", "lam", "field", "twist")
 
 
 def arguments_of(name: str) -> tuple[str, ...]:
     """What the function of a stock model takes."""
-    return tuple(inspect.signature(STOCK[name]).parameters)
+    own, shared = (tuple(inspect.signature(f).parameters) for f in (STOCK[name], magnet))
+    return own[:-1] + shared[shared.index("coupling") :] if own[-1] == "options" else own
+
+
+def default_of(name: str, argument: str) -> Any:
+    return inspect.signature(STOCK[name]).parameters[argument].default
 
 
 def parameters_of(described: Mapping[str, Any]) -> dict[str, list[float]]:
@@ -37,7 +45,10 @@ def stock_arguments(described: Mapping[str, Any]) -> dict[str, Any]:
     single = {name: found[name][0] for name in rows & found.keys() if not np.ptp(found[name])}
     first = argument_of(next(iter(parameters_of(described))))
     # Rows that are all alike still need one list to count them.
-    return found | single | ({first: found[first]} if len(single) == len(rows) else {})
+    found |= single | ({first: found[first]} if len(single) == len(rows) else {})
+    if "coupling_ratios" in described:
+        found["coupling"] = [found["coupling"] * ratio for ratio in described["coupling_ratios"]]
+    return found | ({"size": None} if "bonds" in found else {})
 
 
 def describe(ensembles: Ensembles) -> dict[str, Any]:
@@ -64,15 +75,15 @@ def _stock_model(described: Mapping[str, Any]) -> Model | None:
 
 def identity(model: Model) -> dict[str, Any]:
     """Tells a theory from any other, whatever the size of its lattice."""
-    lattice, terms = model.lattice, [(name, term.identity) for name, term in model.terms]
-    text = repr((type(model).__qualname__, model.space, lattice.cell, lattice.periodic, terms))
+    terms = [(name, term.identity) for name, term in model.terms]
+    text = repr((type(model).__qualname__, model.space, *model.lattice.identity, terms))
     return {"identity": text_digest(text)}
 
 
 def theory_of(described: Mapping[str, Any]) -> dict[str, Any]:
     """What a description says besides its parameters. `described` may hold a job's settings too."""
     stock = arguments_of(described["model"]) if described["model"] in STOCK else ()
-    names = ("model", "size", "identity", *stock)
+    names = ("model", "size", "identity", "coupling_ratios", *stock)
     return {n: described[n] for n in names if n in described and n not in _STOCK_PARAMETERS}
 
 
@@ -82,7 +93,8 @@ def from_description(described: Mapping[str, Any], own: Model | None = None) -> 
         return STOCK[described["model"]](**stock_arguments(described))
     if own is None or not is_described(own, described):
         raise RequestError("it is for a user's own Hamiltonian, which Python must give unchanged")
-    return Ensembles(own.resized(tuple(described["size"])), parameters_of(described))
+    options = {name: described[name] for name in ("realizations",) if name in described}
+    return Ensembles(own.resized(tuple(described["size"])), parameters_of(described), options)
 
 
 def is_described(model: Model, described: Mapping[str, Any]) -> bool:

@@ -13,6 +13,7 @@ from xyjax.models.base import Model
 from xyjax.models.couplings import Couplings
 
 MAX_ROWS = 1024
+MAX_REALIZATIONS = 2**16
 
 
 def argument_of(parameter: str) -> str:
@@ -27,7 +28,8 @@ class Ensembles:
     Args:
         model: Any model.
         parameters: For each of the model's, one number or a list with one for each row.
-        options: The other arguments of the function that made a stock model, for its files.
+        options: The other arguments of the function that made a stock model, for its files. For
+            any model with disorder, `realizations` among them says how many to average.
     """
 
     model: Model
@@ -53,6 +55,11 @@ class Ensembles:
 
     def __len__(self) -> int:
         return len(self.axis)
+
+    @property
+    def realizations(self) -> int:
+        """Of the model's disorder, over which a job averages each row."""
+        return self.options.get("realizations", 1)
 
     @property
     def axis_name(self) -> str:

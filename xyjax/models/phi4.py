@@ -12,7 +12,7 @@ from xyjax.errors import RequestError
 from xyjax.models.base import Model, Parameters
 from xyjax.models.couplings import Couplings, couplings_type
 from xyjax.models.ensembles import Ensembles
-from xyjax.models.geometry import Size, make_lattice
+from xyjax.models.geometry import Boundary, Size, make_lattice, options_of
 from xyjax.models.spins import with_field
 from xyjax.spaces import Real
 from xyjax.terms import Exchange, Power
@@ -37,13 +37,13 @@ class Phi4(Model):
 
     @property
     def has_one_phase(self) -> bool:
-        return self.has_local_field
+        return self.has_local_field and not self.is_frustrated
 
     @property
-    def parameter_defaults(self) -> dict[str, float | None]:
-        return {"kappa": None, "lam": None, **dict.fromkeys(self.coupling_names[3:], 1.0)}
+    def _linear_defaults(self) -> dict[str, float | None]:
+        return {"kappa": None, "lam": None, **dict.fromkeys(self.linear_names[3:], 1.0)}
 
-    def couplings(self, parameters: Parameters) -> Couplings:
+    def _linear_couplings(self, parameters: Parameters) -> list[np.ndarray]:
         kappa, lam = parameters["kappa"], parameters["lam"]
         for value in lam[lam < 0]:
             raise RequestError(f"`lam`={value:g}: Z does not exist for a negative λ.")
@@ -52,8 +52,7 @@ class Phi4(Model):
                 raise RequestError(
                     f"`{argument}` must lie between 0 and {MAX_COUPLING:g}, not {value:g}."
                 )
-        others = (parameters[name] for name in self.coupling_names[3:])
-        couplings = self.make_couplings(2 * kappa, 1 - 2 * lam, lam, *others)
+        couplings = Phi4Couplings(2 * kappa, 1 - 2 * lam, lam)
         curvature = uniform_curvature(self, couplings)
         for value, left in zip(kappa[lam == 0], curvature[lam == 0], strict=True):
             if left <= 0:
@@ -66,7 +65,7 @@ class Phi4(Model):
             raise RequestError(
                 f"`kappa`={value:g} puts |φ| past the limit of {MAX_CONDENSATE:g}; raise `lam`."
             )
-        return couplings
+        return [*couplings, *(parameters[name] for name in self.linear_names[3:])]
 
     def step_size(self, couplings: Couplings) -> jax.Array:
         return 2.4 / jnp.sqrt(0.4 + couplings.hopping)
@@ -85,6 +84,9 @@ def phi4(
     *,
     field: ArrayLike | None = None,
     dimensions: int | None = None,
+    lattice: str = "square",
+    boundary: Boundary = "periodic",
+    twist: ArrayLike | None = None,
 ) -> Ensembles:
     """Scalar φ⁴ theory, S = Σ [-2κ Σ_μ φ(x)φ(x+μ) + (1 - 2λ)φ² + λφ⁴ - hφ].
 
@@ -94,8 +96,13 @@ def phi4(
         lam: λ, likewise.
         field: h, likewise.
         dimensions: For a `size` of one side. The default is 2.
+        lattice: As for `xy`.
+        boundary: As for `xy`.
+        twist: π makes the first axis antiperiodic. It is 0 or π, once or for each row.
     """
     terms, parameters = with_field(field)
-    terms = {"hopping": Exchange(), "quadratic": Power(2), "quartic": Power(4), **terms}
-    model = Phi4(make_lattice(size, dimensions), Real(), terms, "phi4")
-    return Ensembles(model, {"kappa": kappa, "lam": lam, **parameters})
+    parameters |= {} if twist is None else {"twist": twist}
+    hopping = Exchange(twisted=twist is not None)
+    terms = {"hopping": hopping, "quadratic": Power(2), "quartic": Power(4), **terms}
+    model = Phi4(make_lattice(size, dimensions, lattice, boundary), Real(), terms, "phi4")
+    return Ensembles(model, {"kappa": kappa, "lam": lam, **parameters}, options_of(model.lattice))

@@ -1,4 +1,4 @@
-"""Spins at a temperature: what all their models share, the XY model, and users' own."""
+"""Spins at a temperature: what all their models share, and users' own."""
 
 import dataclasses
 from collections.abc import Callable, Mapping
@@ -9,15 +9,14 @@ from numpy.typing import ArrayLike
 
 from xyjax.errors import RequestError
 from xyjax.models.base import Model, Parameters
-from xyjax.models.couplings import Couplings, couplings_type
+from xyjax.models.couplings import couplings_type
 from xyjax.models.ensembles import Ensembles
-from xyjax.models.geometry import Size, make_lattice
-from xyjax.spaces import Circle, UnitCircle
-from xyjax.terms import AngleBond, AngleSite, Exchange, OnPlaquettes, Term, Zeeman
+from xyjax.models.geometry import Boundary, Size, make_lattice
+from xyjax.spaces import Circle
+from xyjax.terms import AngleBond, AngleSite, OnPlaquettes, Term, Zeeman
 
 # Past these, float32 no longer resolves thermal motion, or J/T.
 TEMPERATURE_LIMITS = (1e-4, 1e6)
-DEFAULT_TEMPERATURES = tuple(np.linspace(0.05, 2.05, 32))
 SpinCouplings = couplings_type("beta")  # J/T, for a model with no other coupling.
 
 
@@ -37,17 +36,17 @@ class SpinModel(Model):
     is_thermal = is_magnetic = True
 
     @property
-    def coupling_names(self) -> tuple[str, ...]:
-        return tuple(dict.fromkeys(("beta", *super().coupling_names)))
+    def linear_names(self) -> tuple[str, ...]:
+        return tuple(dict.fromkeys(("beta", *super().linear_names)))
 
     @property
-    def parameter_defaults(self) -> dict[str, float | None]:
-        return {"temperature": None, "coupling": 1.0, **dict.fromkeys(self.coupling_names[1:], 1.0)}
+    def _linear_defaults(self) -> dict[str, float | None]:
+        return {"temperature": None, "coupling": 1.0, **dict.fromkeys(self.linear_names[1:], 1.0)}
 
     def labels(self, parameters: Parameters) -> tuple[str, ...]:
         return tuple(name for name in parameters if name != "coupling")
 
-    def couplings(self, parameters: Parameters) -> Couplings:
+    def _linear_couplings(self, parameters: Parameters) -> list[np.ndarray]:
         temperature, coupling = parameters["temperature"], parameters["coupling"]
         for argument, values in (("temperatures", temperature), ("coupling", coupling)):
             for value in values[~(np.isfinite(values) & (values > 0))]:
@@ -58,10 +57,10 @@ class SpinModel(Model):
         ratio = temperature / coupling
         for value in ratio[(ratio < low) | (ratio > high)]:
             raise RequestError(f"`temperatures`: T/J = {value:g} is outside {low:g} to {high:g}.")
-        others = {name: parameters[name] / temperature for name in self.coupling_names[1:]}
+        others = {name: parameters[name] / temperature for name in self.linear_names[1:]}
         for name in (name for name, values in others.items() if (np.abs(values) > 1 / low).any()):
             raise RequestError(f"`{name}` over the temperature must be below {1 / low:g}.")
-        return self.make_couplings(coupling / temperature, *others.values())
+        return [coupling / temperature, *others.values()]
 
     @property
     def ground_energy(self) -> float:
@@ -70,49 +69,37 @@ class SpinModel(Model):
 
     @property
     def has_one_phase(self) -> bool:
-        return self.has_local_field and self.all_terms("is_ferromagnetic")
+        lattice, states = self.lattice, self.space.states
+        if not self.has_local_field or self.is_frustrated:
+            return False
+        # A field competes with any order but a ferromagnet's, and with a twist.
+        if not (self.all_terms("is_ferromagnetic") or (self.links and len(self.terms) == 1)):
+            return False
+        if self.space.is_continuous or self.links is None:
+            return True
+        # Discrete spins freeze behind weak bonds, and in windings. Three states order abruptly.
+        is_abrupt = states == 3 and lattice.dimensions > 2
+        return self.links.is_even and not is_abrupt and not (states > 2 and lattice.long_axes)
+
+    @property
+    def needs_tempering(self) -> bool:
+        return self.has_local_field and not self.has_one_phase
 
     @property
     def winding_axes(self) -> tuple[int, ...]:
-        if not (self.space.is_angle and self.space.is_continuous and self.is_isotropic):
+        is_planar = self.space.is_angle and self.space.is_continuous and self.is_isotropic
+        if not is_planar or self.is_disordered:
             return ()
-        lattice = self.lattice
         # A turn costs 2π² βV/L², so it matters along a long axis. But a bond that prefers a turn
         # can bring two windings close in energy on any lattice.
-        anywhere, cells = not self.all_terms("prefers_no_turn"), np.prod(lattice.shape)
-        sides = enumerate(lattice.shape)
-        return tuple(
-            a for a, side in sides if lattice.periodic[a] and (anywhere or cells < side**2)
-        )
+        if self.all_terms("prefers_no_turn") or self.is_frustrated:
+            return self.lattice.long_axes
+        return tuple(np.flatnonzero(self.lattice.periodic).tolist())
 
 
 def with_field(field: ArrayLike | None) -> tuple[dict[str, Term], dict[str, Any]]:
     """The term and the parameter of a field, if there is one."""
     return ({}, {}) if field is None else ({"field": Zeeman()}, {"field": field})
-
-
-def xy(
-    size: Size,
-    temperatures: ArrayLike = DEFAULT_TEMPERATURES,
-    *,
-    coupling: float = 1.0,
-    field: ArrayLike | None = None,
-    dimensions: int | None = None,
-) -> Ensembles:
-    """The XY model, H = -J Σ cos(θᵢ - θⱼ) - h Σ cos θᵢ.
-
-    Args:
-        size: One side, all the sides, or a `Lattice`.
-        temperatures: One, or one for each row.
-        coupling: J.
-        field: h, as one number or one for each row.
-        dimensions: For a `size` of one side. The default is 2.
-    """
-    terms, parameters = with_field(field)
-    model = SpinModel(
-        make_lattice(size, dimensions), UnitCircle(), {"beta": Exchange(), **terms}, "xy"
-    )
-    return Ensembles(model, {"temperature": temperatures, "coupling": coupling, **parameters})
 
 
 def spins(
@@ -126,6 +113,8 @@ def spins(
     coefficients: Mapping[str, ArrayLike] | None = None,
     field: ArrayLike | None = None,
     dimensions: int | None = None,
+    lattice: str = "square",
+    boundary: Boundary = "periodic",
 ) -> Ensembles:
     """Planar spins with your own Hamiltonian: the sum of all that is given.
 
@@ -141,6 +130,8 @@ def spins(
         coefficients: Of the `terms`, each one number or one for each row. The default is 1.
         field: The h of -h Σ cos θᵢ, as one number or one for each row.
         dimensions: For a `size` of one side. The default is 2.
+        lattice: As for `xy`.
+        boundary: As for `xy`.
     """
     kinds = {
         "bond": (AngleBond, bond),
@@ -154,5 +145,5 @@ def spins(
     if not (fixed or terms or field_term):
         raise RequestError("Give a `bond`, or some other term.")
     every = {"beta": fixed, **field_term, **(terms or {})}
-    model = SpinModel(make_lattice(size, dimensions), Circle(), every, "custom")
+    model = SpinModel(make_lattice(size, dimensions, lattice, boundary), Circle(), every, "custom")
     return Ensembles(model, {**(coefficients or {}), **parameters, "temperature": temperatures})

@@ -34,10 +34,10 @@ def switch(
     bijector: Bijector | None = None,
 ) -> tuple[State, jax.Array]:
     """The moved state, and the work `(batch,)`."""
-    if bijector is None:
+    if bijector is None and not model.bond_parameters:
         # The action is linear in the couplings, so one evaluation gives the difference.
         return state, _action(model, state, jax.tree.map(jnp.subtract, after, before))
-    colours, log_det = bijector(state.colours)
+    colours, log_det = bijector(state.colours) if bijector else (state.colours, 0)
     moved = state._replace(colours=colours)
     return moved, _action(model, moved, after) - _action(model, state, before) - log_det
 

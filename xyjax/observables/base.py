@@ -72,6 +72,14 @@ class Probe(abc.ABC):
         """How much one event that a whole run may miss would change a sample's measurement."""
         return {}
 
+    def connected(self, model: Model) -> tuple[str, ...]:
+        """The columns that subtract a product of means, and so are taken for each realization."""
+        return ()
+
+    def paired(self, model: Model) -> tuple[str, ...]:
+        """The columns that two chains measure together, so that half their samples are copies."""
+        return ()
+
     def least_variances(self, columns: Mapping[str, Any], count: float) -> dict[str, Any]:
         """For columns whose errors samples underrate: the least variance of `count` samples."""
         return {}
@@ -88,6 +96,14 @@ class Probe(abc.ABC):
     def identity(self) -> str:
         """Tells it from other probes in a run's settings."""
         return repr(self)
+
+
+def rare_flips(model: Model, *names: str) -> dict[str, float]:
+    """Cold discrete spins may never flip in a run. On a ring or a strip, whole domains do."""
+    lattice = model.lattice
+    is_thin = lattice.is_regular and np.prod(lattice.shape) < max(lattice.shape) ** 2
+    change = -0.5 if is_thin else -2 / lattice.volume
+    return {} if model.space.is_continuous else dict.fromkeys(names, change)
 
 
 def order_powers(name: str, measured: Arrays) -> dict[str, np.ndarray]:

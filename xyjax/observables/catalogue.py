@@ -7,20 +7,25 @@ from typing import Any
 from xyjax.errors import RequestError, check_name
 from xyjax.models import Model
 from xyjax.observables.base import Probe
+from xyjax.observables.chirality import Chirality
 from xyjax.observables.correlators import SliceCorrelator, StructureFactor
 from xyjax.observables.energy import Energy, FreeEnergy
 from xyjax.observables.field import FieldResponse
 from xyjax.observables.helicity import Helicity
 from xyjax.observables.magnetization import Magnetization
-from xyjax.observables.orders import Harmonic, WaveOrder
+from xyjax.observables.orders import FavouredOrder, Harmonic, WaveOrder
+from xyjax.observables.overlap import Overlap
 from xyjax.observables.own import Observable
 from xyjax.observables.vortices import Vortices
 
 # Functions or `Observable`s by name; or a list of the names below, and of probes.
 Requested = Mapping[str, Any] | Iterable[str | Probe] | str | None
 
-_USUAL = (Energy(), Magnetization(), Vortices(), Helicity(), FieldResponse(), FreeEnergy())
-SHOWN = {name: column for probe in _USUAL for name, column in probe.shown.items()}
+_USUAL = (
+    *(Energy(), Magnetization(), FavouredOrder(), Chirality(), Vortices(), Helicity()),
+    *(FieldResponse(), FreeEnergy()),
+)
+SHOWN = {name: column for probe in (*_USUAL, Overlap()) for name, column in probe.shown.items()}
 # Each takes the text after a colon, if it needs any.
 _BY_NAME: dict[str, Callable[[str], Probe]] = {
     "nematic": lambda _: Harmonic(2, name="nematic"),
@@ -66,6 +71,8 @@ def requested(model: Model, observables: Requested) -> tuple[Probe, ...]:
         else:
             raise RequestError('`observables` needs a name for each function: {"name": function}.')
         if not probe.supports(model):
-            raise RequestError(f"`observables`: {probe} does not apply to the {model.name} model.")
+            raise RequestError(
+                f"`observables`: {name or probe} does not apply to this {model.name} model."
+            )
         probes.append(probe)
     return tuple(probes)

@@ -18,7 +18,7 @@ def _name(model: Model) -> str:
 def _terms(model: Model) -> tuple[str, ...]:
     """The couplings whose terms are measured apart, as reweighting in each needs."""
     names = tuple(dict.fromkeys(name for name, _ in model.terms))
-    return names if len(model.coupling_names) > 1 else ()
+    return names if len(model.linear_names) > 1 else ()
 
 
 def _per_site(model: Model, excitation: Any, row: Mapping[str, Any]) -> Any:
@@ -75,11 +75,15 @@ class Energy(Probe):
     def watched(self, model: Model) -> dict[str, tuple[str, str]]:
         return {_name(model): ("excitation", "excitation_squared")}
 
+    def connected(self, model: Model) -> tuple[str, ...]:
+        return ("specific_heat",)
+
     def rare_events(self, model: Model) -> dict[str, float]:
         # Between its steps, an energy may not vary at all.
         is_discrete = not model.space.is_continuous
+        bonds = model.lattice.coordination if is_discrete else 1  # One flip changes all a site's.
         steps = {
-            name: term.span / model.lattice.volume
+            name: max(bonds, 1) * term.span / model.lattice.volume
             for name, term in model.terms
             if model.space.is_unit and (is_discrete or term.smoothness == 0)
         }

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from xyjax.models import Couplings, Model
-from xyjax.observables.base import Arrays, Column, Measured, Probe
+from xyjax.observables.base import Arrays, Column, Measured, Probe, rare_flips
 from xyjax.spaces import Components
 from xyjax.terms.sums import site_sum
 
@@ -37,6 +37,12 @@ class FieldResponse(Probe):
 
     def sample_names(self, model: Model) -> tuple[str, ...]:
         return ("magnetization_x",)
+
+    def connected(self, model: Model) -> tuple[str, ...]:
+        return ("field_response",)
+
+    def rare_events(self, model: Model) -> dict[str, float]:
+        return rare_flips(model, "magnetization_x")
 
     def watched(self, model: Model) -> dict[str, tuple[str, str]]:
         return {"magnetization_x": ("magnetization_x", "magnetization_x_squared")}

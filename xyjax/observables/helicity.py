@@ -25,6 +25,19 @@ def _extent(model: Model) -> float:
     return math.prod(model.lattice.shape) * model.lattice.cell.volume
 
 
+def _columns_by_axis(model: Model) -> tuple[str, ...]:
+    """One for each periodic axis, where those may differ."""
+    lattice, axes = model.lattice, np.flatnonzero(model.lattice.periodic)
+    is_smooth = all(term.smoothness == 2 for _, term in _twisted_terms(model))
+    # The axes are alike if the sides are, and the same energy lies on every bond.
+    bonds, links = lattice.cell.bond_patterns, model.links
+    is_uniform = all(term.patterns(lattice) == bonds for _, term in _twisted_terms(model))
+    is_uniform &= links is None or (links.is_even and links.is_fixed and not links.flux)
+    if len(axes) == 1 or not is_smooth or (is_uniform and len({*lattice.shape}) == 1):
+        return ()
+    return tuple(f"helicity_modulus_{'xyzt'[axis]}" for axis in axes)
+
+
 def _kink_curvature(
     model: Model, term: Term, components: Components, couplings: Couplings
 ) -> jax.Array:
@@ -47,7 +60,7 @@ def _kink_curvature(
 
 @dataclasses.dataclass(frozen=True)
 class Helicity(Probe):
-    """Averaged over the periodic axes."""
+    """Averaged over the periodic axes, and along each if they differ."""
 
     shown = {"helicity_modulus": Column("helicity modulus", "helicity")}  # noqa: RUF012
 
@@ -73,7 +86,7 @@ class Helicity(Probe):
             return {}
         lattice, axes = model.lattice, np.flatnonzero(model.lattice.periodic)
         zero = jnp.zeros_like(earlier["excitation"])
-        currents, curvature = [zero] * len(axes), zero
+        currents, curvatures = [zero] * len(axes), [zero] * len(axes)
         for name, term in _twisted_terms(model):
             share = 1 if name == "beta" else getattr(couplings, name) / couplings.beta
             for index, normal in enumerate(lattice.cell.reciprocal[axes]):
@@ -83,22 +96,33 @@ class Helicity(Probe):
                 )
                 if first:
                     currents[index] += share * sums.total(first)
-                    curvature += share * sums.total(second) if term.smoothness == 2 else 0
+                    curvatures[index] += share * sums.total(second) if term.smoothness == 2 else 0
             if term.smoothness < 2:
-                curvature += share * _kink_curvature(model, term, components, couplings)
+                curvatures[0] += share * _kink_curvature(model, term, components, couplings)
+        curvature = sum(curvatures)
         if model.is_pure_ferromagnet and lattice.is_hypercubic:
             # Here H'' is -H, which is already known.
             curvature = -lattice.volume * (earlier["excitation"] + model.floors["beta"])
-        response = curvature - couplings.beta * sum(current**2 for current in currents)
-        measured = {"stiffness": response / (_extent(model) * len(axes))}
+        squares = [couplings.beta * current**2 for current in currents]
+        measured: dict[str, Any] = {
+            "stiffness": (curvature - sum(squares)) / (_extent(model) * len(axes))
+        }
+        if _columns_by_axis(model):
+            responses = jnp.stack(curvatures, axis=-1) - jnp.stack(squares, axis=-1)
+            measured["stiffnesses"] = responses / _extent(model)
         if not all(term.prefers_no_turn for _, term in _twisted_terms(model)):
             measured["current"] = jnp.stack(currents, axis=-1) / _extent(model)
         return measured
 
     def estimate(self, model: Model, means: Arrays, row: Mapping[str, float]) -> dict[str, Any]:
         stiffness = means.get("stiffness", np.nan * means["excitation"])
-        if "current" in means:
-            # The response holds the variance of H', and each sample gave its square.
-            squared = (means["current"] ** 2).mean(axis=-1)
-            stiffness = stiffness + _extent(model) * squared * row["coupling"] / row["temperature"]
-        return {"helicity_modulus": row["coupling"] * stiffness}
+        # The response holds the variance of H', and each sample gave its square.
+        squared = means.get("current", np.zeros(1)) ** 2 * _extent(model)
+        squared *= row["coupling"] / row["temperature"]
+        columns = {"helicity_modulus": stiffness + squared.mean(axis=-1)}
+        if names := _columns_by_axis(model):
+            columns |= zip(names, np.moveaxis(means["stiffnesses"] + squared, -1, 0), strict=True)
+        return {name: row["coupling"] * values for name, values in columns.items()}
+
+    def connected(self, model: Model) -> tuple[str, ...]:
+        return ("helicity_modulus", *_columns_by_axis(model))

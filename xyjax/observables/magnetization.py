@@ -9,7 +9,15 @@ import numpy as np
 
 from xyjax.lattice import Lattice, take_rows
 from xyjax.models import Couplings, Model
-from xyjax.observables.base import Arrays, Column, Measured, Probe, binder_variance, order_powers
+from xyjax.observables.base import (
+    Arrays,
+    Column,
+    Measured,
+    Probe,
+    binder_variance,
+    order_powers,
+    rare_flips,
+)
 from xyjax.spaces import Components
 from xyjax.terms.sums import fenced
 
@@ -36,10 +44,21 @@ def _correlated_pairs(lattice: Lattice) -> np.ndarray:
     return lattice.site_at(origins.astype(int) + along, basis)
 
 
+def _has_correlation(model: Model) -> bool:
+    """Whether the order is uniform, and the first axis plainly periodic."""
+    is_twisted = "twist" in model.bond_parameters
+    return model.lattice.periodic[0] and not is_twisted and model.order is None
+
+
+def projections(component: Any, waves: np.ndarray) -> Any:
+    """Σ wave(x) s(x)/V, `(waves, batch)`, for real `waves` `(waves, sites)`."""
+    scaled = (waves / waves.shape[1]).astype(component.dtype)
+    return jnp.matmul(scaled, component[:, 0], precision="highest")
+
+
 def wave_powers(vectors: Components, waves: np.ndarray) -> Any:
-    """|Σ wave(x) s(x)|²/V², `(waves, batch)`, for real `waves` `(waves, sites)`."""
-    scaled = (waves / waves.shape[1]).astype(vectors[0].dtype)
-    return sum(jnp.matmul(scaled, v[:, 0], precision="highest") ** 2 for v in vectors)
+    """The squares of the `projections`, summed over the components."""
+    return sum(projections(component, waves) ** 2 for component in vectors)
 
 
 @dataclasses.dataclass(frozen=True)
@@ -54,7 +73,9 @@ class Magnetization(Probe):
     }
 
     def supports(self, model: Model) -> bool:
-        return model.is_magnetic
+        # Phases on the bonds make it depend on the gauge.
+        links = model.links
+        return model.is_magnetic and not (links and (links.flux or np.iscomplexobj(links.fixed)))
 
     def measure(
         self, model: Model, components: Components, couplings: Couplings, earlier: Measured
@@ -62,7 +83,7 @@ class Magnetization(Probe):
         lattice, vectors = model.lattice, model.space.vectors(components)
         phase = lattice.turns[:, 0]
         power = wave_powers(vectors, np.stack([np.ones_like(phase), np.cos(phase), np.sin(phase)]))
-        if not lattice.periodic[0]:
+        if not _has_correlation(model):
             return {"magnetization": jnp.sqrt(power[0])}
         pairs = _correlated_pairs(lattice)
         origins = np.tile(pairs[0], len(pairs))
@@ -86,13 +107,14 @@ class Magnetization(Probe):
             "susceptibility": lattice.volume * (squared - mean**2) / row.get("temperature", 1),
             "binder_ratio": means["magnetization_fourth"] / squared**2,
         }
-        if not lattice.periodic[0]:
+        if not _has_correlation(model):
             return columns
         wave_number = 2 * np.sin(np.pi / side) * np.linalg.norm(lattice.cell.reciprocal[0])
         columns["correlation_length"] = np.sqrt(squared / means["structure"] - 1) / wave_number
         columns["correlation"] = means["correlation"]
         if (
             model.space.is_angle
+            and model.space.states > 4
             and lattice.is_hypercubic
             and lattice.shape == (side, side)
             and side >= 8
@@ -108,6 +130,24 @@ class Magnetization(Probe):
 
     def watched(self, model: Model) -> dict[str, tuple[str, str]]:
         return {"magnetization_squared": ("magnetization_squared", "magnetization_fourth")}
+
+    def connected(self, model: Model) -> tuple[str, ...]:
+        return ("magnetization_variance", "susceptibility")
+
+    def rare_events(self, model: Model) -> dict[str, float]:
+        if not _has_correlation(model):
+            return rare_flips(model, "magnetization")
+        # A flip changes the products of two of the sampled pairs, and puts power in every wave.
+        origins = _correlated_pairs(model.lattice).shape[1]
+        return {
+            name: change
+            for flip in rare_flips(model, "").values()
+            for name, change in (
+                ("magnetization", flip),
+                ("structure", flip**2),
+                ("correlation", min(flip, -4 / origins)),
+            )
+        }
 
     def least_variances(self, columns: Mapping[str, Any], count: float) -> dict[str, Any]:
         return {"binder_ratio": binder_variance(columns["binder_ratio"], count)}

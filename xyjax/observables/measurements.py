@@ -13,6 +13,7 @@ from xyjax.fusion import once
 from xyjax.models import Couplings, Model
 from xyjax.observables import catalogue
 from xyjax.observables.base import Arrays, Measured, Probe
+from xyjax.observables.overlap import Overlap
 from xyjax.spaces import Components
 
 # Starts the names of what was measured on a sample's alternatives, and of their effects.
@@ -26,10 +27,12 @@ class Measurements:
     Args:
         model: What is sampled.
         extra: Probes beyond those that every job runs. `of` makes them from functions and names.
+        replicas: Whether each even lane and the next are of one ensemble, and give an overlap.
     """
 
     model: Model
     extra: tuple[Probe, ...] = ()
+    replicas: bool = False
 
     @classmethod
     def of(cls, model: Model, observables: catalogue.Requested = None) -> "Measurements":
@@ -41,7 +44,7 @@ class Measurements:
 
     @functools.cached_property
     def probes(self) -> tuple[Probe, ...]:
-        return catalogue.usual(self.model) + self.extra
+        return catalogue.usual(self.model) + (Overlap(),) * self.replicas + self.extra
 
     def _joined(self, method: str, *arguments: Any) -> dict[str, Any]:
         parts = (getattr(probe, method)(*arguments) for probe in self.probes)
@@ -51,6 +54,8 @@ class Measurements:
         self, model: Model, components: Components, couplings: Couplings
     ) -> Measured:
         measured: Measured = {}
+        if (occupied := model.occupied(couplings)) is not None:
+            components = once(tuple(occupied * part for part in components))
         for probe in self.probes:
             measured |= probe.measure(model, components, couplings, measured)
         return measured
@@ -64,7 +69,7 @@ class Measurements:
         same configuration with one more and one fewer turn round each such axis.
         """
         model = self.model.by_colour if by_colour else self.model
-        if not model.winding_axes:
+        if not model.winding_axes or self.replicas:
             return self._measure_as_is(model, components, couplings)
         phases = model.lattice.turns.T[:, :, None, None].astype(components[0].dtype)
         turns = [sign * phases[axis] for axis in model.winding_axes for sign in (1, -1)]
@@ -123,6 +128,14 @@ class Measurements:
     @property
     def rare_events(self) -> dict[str, float]:
         return self._joined("rare_events", self.model)
+
+    @property
+    def connected(self) -> set[str]:
+        return {name for probe in self.probes for name in probe.connected(self.model)}
+
+    @property
+    def paired(self) -> set[str]:
+        return {name for probe in self.probes for name in probe.paired(self.model)}
 
     @property
     def notes(self) -> dict[str, str]:

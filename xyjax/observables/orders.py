@@ -12,8 +12,16 @@ import numpy as np
 from xyjax import circle
 from xyjax.errors import whole
 from xyjax.models import Couplings, Model
-from xyjax.observables.base import Arrays, Measured, Probe, binder_variance, order_powers
-from xyjax.observables.magnetization import wave_powers
+from xyjax.observables.base import (
+    Arrays,
+    Column,
+    Measured,
+    Probe,
+    binder_variance,
+    order_powers,
+    rare_flips,
+)
+from xyjax.observables.magnetization import projections, wave_powers
 from xyjax.spaces import Components
 
 
@@ -51,6 +59,12 @@ class OrderParameter(Probe):
 
     def watched(self, model: Model) -> dict[str, tuple[str, str]]:
         return {f"{self.name}_squared": (f"{self.name}_squared", f"{self.name}_fourth")}
+
+    def connected(self, model: Model) -> tuple[str, ...]:
+        return (f"{self.name}_susceptibility",)
+
+    def rare_events(self, model: Model) -> dict[str, float]:
+        return rare_flips(model, self.name)
 
     def least_variances(self, columns: Mapping[str, Any], count: float) -> dict[str, Any]:
         name = f"{self.name}_binder_ratio"
@@ -105,3 +119,28 @@ class WaveOrder(OrderParameter):
         phase = 2 * np.pi * lattice.positions @ (self.turns @ lattice.cell.reciprocal)
         waves = np.stack([np.cos(phase), np.sin(phase)])
         return jnp.sqrt(wave_powers(model.space.vectors(components), waves).sum(axis=0))
+
+
+@dataclasses.dataclass(frozen=True)
+class FavouredOrder(OrderParameter):
+    """The part of the spins that lies in the waves of lowest energy: Néel or 120° order, say."""
+
+    name: str = dataclasses.field(default="order_parameter", kw_only=True)
+    shown = {  # noqa: RUF012
+        "order_parameter": Column("order at its own wavevector", "order"),
+        "order_parameter_binder_ratio": Column("its Binder ratio", spare=True),
+    }
+
+    def supports(self, model: Model) -> bool:
+        return model.is_magnetic and model.order is not None and len(model.order.modes) > 0
+
+    def magnitude(self, model: Model, components: Components, couplings: Couplings) -> jax.Array:
+        assert model.order is not None
+        modes = model.order.modes[:, model.lattice.row_major]
+        vectors, waves = model.space.vectors(components), np.concatenate([modes.real, modes.imag])
+        if not model.space.is_angle:
+            return jnp.sqrt(wave_powers(vectors, waves).sum(axis=0))
+        # Phases tell a wave from its mirror image, so planar spins count as complex numbers.
+        turned = np.concatenate([modes.imag, -modes.real])
+        parts = (projections(v, w) for v, w in zip(vectors, (waves, turned), strict=True))
+        return jnp.sqrt(jnp.square(sum(parts)).sum(axis=0))

@@ -59,6 +59,10 @@ class _Own(Probe):
     def _scalars(self) -> list[str]:
         return [name for name, leaf in self._parts.items() if not leaf.shape]
 
+    def supports(self, model: Model) -> bool:
+        # A vacant site is a vector of zeros, which has no angle.
+        return not (model.space.is_angle and model.links and model.links.has_vacancies)
+
     @property
     def identity(self) -> str:
         code = getattr(self.of_means, "__code__", None)
@@ -80,6 +84,8 @@ class _Own(Probe):
         flat = np.concatenate([np.reshape(means[n], (*leading, -1)) for n in self._parts], axis=-1)
         if not leading:
             return {self.name: self._derive(flat, row)}
+        if len(leading) == 1:  # One for each realization, and far apart.
+            return {self.name: np.array([self._derive(point, row) for point in flat])}
         # The jackknife's means differ so little that a few calls give the function at them all.
         points = flat.reshape(-1, flat.shape[-1])
         centre, spread = points.mean(axis=0), np.ptp(points, axis=0)

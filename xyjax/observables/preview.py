@@ -15,6 +15,7 @@ from xyjax.observables.measurements import ALTERNATIVE, Measurements
 _RESERVED = (
     *("samples", "ess", "ess_target", "tau_int", "r_hat", "start_gap", "pareto_k", "acceptance"),
     *("lowest_ess", "effective_populations", "thin", "warmup", "updates", "settled"),
+    *("swap_rate", "round_trips", "fewest_round_trips", "rungs", "realization", "realizations"),
     *("problem", "note", "approximate", "count", "norm", "weight", "weight_squared", "accepted"),
     *("chain", "chance", "log_weights", "configurations", "log_z", "free_energy", "entropy"),
 )

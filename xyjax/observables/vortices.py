@@ -9,6 +9,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from xyjax import circle
 from xyjax.fusion import once
 from xyjax.lattice import Lattice, Pattern, take_rows
 from xyjax.models import Couplings, Model
@@ -39,14 +40,36 @@ def circulations(lattice: Lattice, on_bonds: list[jax.Array]) -> list[jax.Array]
     return [round_one(loop) for loop in lattice.cell.plaquettes]
 
 
+def charges(model: Model, components: Components, couplings: Couplings) -> list[jax.Array]:
+    """The turns that θⱼ - θᵢ + A makes round each plaquette, which no gauge changes.
+
+    That is the winding less the flux.
+    """
+    links, vectors = model.links, model.space.vectors(components)
+    assert links is not None
+
+    def turns(here: Any, ahead: Any) -> jax.Array:
+        return circle.arctan2(*circle.relative_to(here, ahead)[::-1]) / (2 * np.pi)
+
+    on_bonds = [turns(*links.across(group, vectors, couplings)) for group in model.lattice.bonds]
+    return circulations(model.lattice, once(on_bonds))
+
+
 def windings(model: Model, components: Components, couplings: Couplings) -> list[jax.Array]:
-    """+1, -1 or 0 for each plaquette, as one array `(cells, 1, batch)` for each of the cell's.
+    """A whole number for each plaquette, as one array `(cells, 1, batch)` for each of the cell's.
+
+    Where bonds have phases or signs, it counts against the plaquette's flux, taken in (-½, ½].
 
     Args:
         model: Of angles, on a lattice in the plane.
         components: From `model.to_components`.
         couplings: Of the batch.
     """
+    if model.links and not all(
+        t.is_ferromagnetic for _, t in model.terms if t.links(model.lattice)
+    ):
+        # A charge is a whole number less the flux. The margin settles a flux of one half.
+        return [jnp.floor(q + 0.501) for q in charges(model, components, couplings)]
 
     def half_turns(here: Components, ahead: Components) -> jax.Array:
         # A loop winds once if it crosses the x axis twice in the same sense.
@@ -71,7 +94,10 @@ class Vortices(Probe):
     shown = {"vortex_density": Column("vortex density")}  # noqa: RUF012
 
     def supports(self, model: Model) -> bool:
-        return model.is_magnetic and model.space.is_angle
+        # Fewer states are often opposite, and a missing bond leaves no plaquette.
+        links, is_planar = model.links, model.space.is_angle and model.space.states > 4
+        has_holes = links is not None and (links.has_vacancies or not links.fixed.all())
+        return model.is_magnetic and is_planar and not has_holes
 
     def measure(
         self, model: Model, components: Components, couplings: Couplings, earlier: Measured

@@ -2,29 +2,22 @@
 
 from collections.abc import Mapping
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any
 
 import numpy as np
 from matplotlib.axes import Axes
+from matplotlib.collections import LineCollection
 from matplotlib.figure import Figure
 
 from xyjax.analysis.estimates import Estimate
 from xyjax.observables.catalogue import SHOWN
-from xyjax.report.results import Result, title
+from xyjax.report.results import Picture, Result, title
 from xyjax.storage import atomic
 from xyjax.storage.tables import Table
 
 _AXES = {"temperature": "T", "kappa": "κ"}
 _PANELS = 6  # Of the usual observables, as far as spare ones can fill them.
 _MOST_CURVES = 6
-
-
-class Picture(NamedTuple):
-    """One configuration of a 2D lattice of spins."""
-
-    angles: np.ndarray
-    windings: np.ndarray  # Of the plaquette whose first corner is each site.
-    temperature: float
 
 
 def grid(count: int, heading: str, columns: int = 3) -> tuple[Figure, list[Axes]]:
@@ -51,15 +44,43 @@ def save(figure: Figure, path: Path) -> None:
 
 
 def _draw_spins(axes: Axes, picture: Picture) -> None:
-    angles, windings = picture.angles[:32, :32], picture.windings[:32, :32]
-    x, y = np.indices(angles.shape)
-    arrows = (np.cos(angles), np.sin(angles), angles)
-    axes.quiver(x, y, *arrows, cmap="twilight_shifted", pivot="mid", scale=1.15, scale_units="xy")
-    axes.set_facecolor("0.62")
+    (x, y), (first, *others) = picture.positions.T, picture.vectors.T
+    strengths, shown = picture.strengths, picture.strengths != 0
+    is_mixed = (strengths < 0).any() and (strengths > 0).any()
+    caption = ["negative bonds green"] * bool(is_mixed)
+    colours = np.where((strengths[shown] < 0) & is_mixed, "green", "0.5")
+    axes.add_collection(
+        LineCollection(list(picture.bonds[shown]), colors=colours, lw=0.7, zorder=0)
+    )
+    size = 130 / max(np.ptp(y) + 1, 8)  # The points between neighbours, roughly.
+    if others:
+        # Planar spins are coloured by their angle, and Heisenberg spins by their height.
+        is_planar = len(others) == 1
+        shades = np.arctan2(others[0], first) / np.pi if is_planar else others[1]
+        style: dict[str, Any] = {
+            "cmap": "twilight_shifted" if is_planar else "coolwarm",
+            "clim": (-1, 1),
+        }
+        axes.quiver(
+            x,
+            y,
+            first,
+            others[0],
+            shades,
+            pivot="mid",
+            scale=1.15,
+            width=size / 1400,
+            scale_units="xy",
+            **style,
+        )
+    else:
+        axes.scatter(x, y, (0.8 * size * first) ** 2, first, cmap="gray", vmin=-1, vmax=1, lw=0)
     for sign, colour in ((1, "red"), (-1, "cyan")):
-        axes.plot(*(np.argwhere(windings == sign).T + 0.5), "o", color=colour, markersize=4)
-    axes.set(xticks=[], yticks=[], aspect="equal")
-    label(axes, "vortices red, antivortices cyan", f"a sample at T = {picture.temperature:.3g}")
+        centres = picture.centres[sign * picture.windings > 0].T
+        axes.plot(*centres, "o", color=colour, markersize=min(4, size / 2))
+    caption += ["vortices red, antivortices cyan"] * bool(len(picture.windings))
+    axes.set(xticks=[], yticks=[], aspect="equal", facecolor="0.62")
+    label(axes, "\n".join(caption), f"a sample at T = {picture.temperature:.3g}")
 
 
 def _draw_array(axes: Axes, name: str, found: Estimate, symbol: str, x: np.ndarray) -> None:

@@ -3,7 +3,7 @@
 import dataclasses
 import io
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from rich import box
@@ -20,7 +20,21 @@ APPROXIMATE = "APPROXIMATE: raw flow samples, not corrected to the Boltzmann dis
 _RULED_HEAD = box.Box("    \n    \n -- \n    \n    \n    \n    \n    \n", ascii=True)
 # The columns that fit a terminal, beside those that were asked for. The files hold the rest.
 _HEADINGS = {name: column.heading for name, column in SHOWN.items() if column.heading}
+_DETAILS = ("states", "boundary", "flux", "disorder", "realizations")
 _DIAGNOSTICS = {"ess": "ess", "acceptance": "accept.", "tau_int": "tau"}
+_DIAGNOSTICS |= {"swap_rate": "swaps", "round_trips": "trips"}
+
+
+class Picture(NamedTuple):
+    """One configuration of a plane lattice of spins."""
+
+    positions: np.ndarray  # `(sites, 2)`
+    vectors: np.ndarray  # `(sites, components)`
+    bonds: np.ndarray  # `(bonds, 2, 2)`: the positions of their ends.
+    strengths: np.ndarray  # J cos A.
+    centres: np.ndarray  # `(plaquettes, 2)`
+    windings: np.ndarray
+    temperature: float
 
 
 def render(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
@@ -42,7 +56,11 @@ def render(headings: Sequence[str], rows: Sequence[Sequence[str]]) -> str:
 
 def title(settings: Mapping[str, Any]) -> str:
     size = "x".join(map(str, settings["size"]))
-    method = f"{settings['model']} on {size}, {settings['method']}"
+    place = f"a graph of {size}" if "bonds" in settings else f"{size} {settings.get('lattice', '')}"
+    details = [f"{name} {settings[name]}" for name in _DETAILS if name in settings]
+    if ratios := settings.get("coupling_ratios"):
+        details.append("J " + "x".join(f"{settings['coupling'][0] * r:g}" for r in ratios))
+    method = ", ".join([f"{settings['model']} on {place.strip()}", *details, settings["method"]])
     return f"{method}\n{APPROXIMATE}" if settings.get("correction") == "none" else method
 
 
@@ -66,6 +84,7 @@ class Result:
         correlation: The columns of correlation.csv.
         samples: The datasets of samples.h5, if the job had no folder.
         arrays: The observables that are arrays, each `(rows, ...)`.
+        realizations: The columns of realizations.csv, if disorder was averaged.
     """
 
     settings: dict[str, Any]
@@ -73,6 +92,7 @@ class Result:
     correlation: Table
     samples: Mapping[str, np.ndarray] | None = None
     arrays: Mapping[str, Estimate] = dataclasses.field(default_factory=dict)
+    realizations: Table = dataclasses.field(default_factory=dict)
 
     def __getitem__(self, name: str) -> Any:
         """An observable as an `Estimate`, or a column with no error, such as "ess", as it is."""
@@ -102,7 +122,7 @@ class Result:
     def _cells(self, name: str) -> list[str]:
         if f"{name}_err" in self.table:
             return [str(Estimate(*pair)) for pair in zip(*self[name], strict=True)]
-        digits = 3 if name in _DIAGNOSTICS else 5
+        digits = 3 if name in _DIAGNOSTICS and name != "round_trips" else 5
         return [f"{value:.{digits}g}" for value in self.table[name]]
 
     def __str__(self) -> str:

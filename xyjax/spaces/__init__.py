@@ -2,6 +2,19 @@
 
 from xyjax.spaces.base import Components, Space
 from xyjax.spaces.circle import Circle, UnitCircle
+from xyjax.spaces.clock import Clock
 from xyjax.spaces.real import Real, hartree_stiffness
+from xyjax.spaces.signs import Signs
+from xyjax.spaces.sphere import Sphere
 
-__all__ = ["Circle", "Components", "Real", "Space", "UnitCircle", "hartree_stiffness"]
+__all__ = [
+    "Circle",
+    "Clock",
+    "Components",
+    "Real",
+    "Signs",
+    "Space",
+    "Sphere",
+    "UnitCircle",
+    "hartree_stiffness",
+]

@@ -54,6 +54,19 @@ class Space(abc.ABC):
         return components
 
     @property
+    def states(self) -> float:
+        """How many values a site can take."""
+        return np.inf
+
+    def contains(self, values: np.ndarray) -> bool:
+        """Whether all of some finite values `(..., *shape)` are of this space."""
+        return True
+
+    def at_angles(self, angles: np.ndarray) -> np.ndarray:
+        """The values `(..., *shape)` nearest to unit vectors at these angles in the xy plane."""
+        return angles if self.is_angle else np.where(np.cos(angles) < 0, -1.0, 1.0)
+
+    @property
     @abc.abstractmethod
     def landmarks(self) -> np.ndarray:
         """A few values `(count, *shape)` from which to build ordered states.
@@ -100,7 +113,7 @@ class Space(abc.ABC):
     def mirror(self, draw: Draw) -> Components:
         """The unit normal of a random reflection of `vectors` that maps the space to itself.
 
-        It must leave `draw(0)[0]` unused.
+        It must leave `draw(0)[0]` unused, and may take `draw(1)`.
         """
         return (jnp.ones_like(draw(0)[0]),)
 

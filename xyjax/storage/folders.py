@@ -21,6 +21,7 @@ CONFIG = "config.json"
 OBSERVABLES = "observables.csv"
 CORRELATION = "correlation.csv"
 ARRAYS = "arrays.csv"
+REALIZATIONS = "realizations.csv"
 SAMPLES = "samples.h5"
 REPORT = "report.png"
 MODEL = "model.npz"
@@ -70,7 +71,8 @@ def _paths(folder: Path, settings: Mapping[str, Any]) -> list[Path]:
     """Every file that a run writes, with its settings last."""
     command, has_arrays = settings["command"], any(settings.get("observables", {}).values())
     nested = _paths(folder / CHAINS, {**settings, "command": "mcmc"}) if command == "run" else []
-    names = (*_FILES_BY_COMMAND.get(command, _SAMPLING_FILES), *(ARRAYS,) * has_arrays, CONFIG)
+    optional = (ARRAYS,) * has_arrays + (REALIZATIONS,) * (settings.get("realizations", 1) > 1)
+    names = (*_FILES_BY_COMMAND.get(command, _SAMPLING_FILES), *optional, CONFIG)
     paths = [folder / name for name in names]
     return nested + [p for path in paths for p in (atomic.temporary_name(path), path)]
 

@@ -10,9 +10,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
+from xyjax.errors import RequestError
 from xyjax.lattice import Group, Lattice, Pattern
 from xyjax.spaces import Components, Space
 from xyjax.terms import sums
+from xyjax.terms.links import Links
 from xyjax.terms.surroundings import Surroundings
 
 
@@ -100,6 +102,15 @@ class Term(abc.ABC):
         """The error of `energy` in float32, if it is beyond the usual."""
         return 0.0
 
+    @property
+    def bond_parameters(self) -> tuple[str, ...]:
+        """The entries of the couplings that it reads, beyond the one that multiplies it."""
+        return ()
+
+    def links(self, lattice: Lattice) -> Links | None:
+        """If it is -J cos(θ - θ' - A) or its like on the bonds, their J and A."""
+        return None
+
     def groups(self, lattice: Lattice) -> tuple[Group, ...]:
         return tuple(map(lattice.place, self.patterns(lattice)))
 
@@ -137,10 +148,6 @@ class Term(abc.ABC):
         """For a linear term, the h for which its energy is -h · s and a constant."""
         raise NotImplementedError
 
-    def bond_strength(self, group: Group, couplings: Any) -> Any:
-        """For a linear, mirror-symmetric term, the J of -J s · s' on each of some bonds."""
-        return 0.0
-
     def twist_response(
         self,
         lattice: Lattice,
@@ -171,6 +178,21 @@ class Term(abc.ABC):
             slopes.append(sums.where_present(group.present, first))
             curvatures.append(sums.where_present(group.present, second))
         return slopes, curvatures
+
+
+@dataclasses.dataclass(frozen=True)
+class ClosedTerm(Term):
+    """A term whose closed forms, which kernels use in place of `energy`, must stay true."""
+
+    def __init_subclass__(cls) -> None:
+        if cls.__mro__[1] is not ClosedTerm:
+            raise RequestError(
+                f"{cls.__name__} would be sampled as {cls.__mro__[1].__name__}: subclass Term."
+            )
+
+    @property
+    def smoothness(self) -> int:
+        return 2
 
 
 def one_site(lattice: Lattice) -> tuple[Pattern, ...]:
