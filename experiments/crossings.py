@@ -34,7 +34,7 @@ STUDIES = {
         functools.partial(xyjax.heisenberg, dimensions=3),
         "binder_ratio",
         np.linspace(1.434, 1.452, 4),
-        {8: 400_000, 12: 250_000, 16: 150_000, 24: 60_000},
+        {8: 400_000, 12: 600_000, 16: 500_000, 24: 250_000},
     ),
 }
 _STUDY = flags.DEFINE_enum("study", "heisenberg", list(STUDIES), "Which transition.")
@@ -78,13 +78,16 @@ def fit(table: Table) -> tuple[Estimate, float]:
 
 
 def crossing(table: Table) -> dict[str, float]:
-    """From all but the smallest size. The shift that it would bring adds to the error."""
+    """From all but the smallest size. The shift that it would bring adds to the error.
+
+    A poor fit shows corrections to scaling, and widens the error too.
+    """
     is_larger = table["size"] > table["size"].min()
     (value, error), chi_squared = fit({name: column[is_larger] for name, column in table.items()})
     shift = abs(fit(table)[0].value - value)
     return {
         "temperature": float(value),
-        "temperature_err": float(np.hypot(error, shift)),
+        "temperature_err": float(np.hypot(error * np.sqrt(max(chi_squared, 1)), shift)),
         "statistical_err": float(error),
         "chi_squared_per_dof": chi_squared,
     }

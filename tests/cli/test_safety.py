@@ -126,7 +126,7 @@ def test_a_long_run_says_what_it_chose_even_unasked(caplog, monkeypatch):
     assert not caplog.text
     monkeypatch.setattr(progress, "LONG_SECONDS", 0)
     result = xyjax.monte_carlo(xyjax.xy(4, 0.9), algorithm="metropolis")
-    assert f"keep one sample in {result.table['thin'][0]} sweeps: about" in caplog.text
+    assert f"a thinning of {result.table['thin'][0]}: about" in caplog.text
     caplog.clear()
     xyjax.monte_carlo(xyjax.xy(4, 0.9), output=xyjax.Output(progress=True))
     assert "% done; the rest: about" in caplog.text
