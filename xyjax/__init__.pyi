@@ -20,6 +20,7 @@ from .jobs.annealing import anneal as anneal
 from .jobs.chains import monte_carlo as monte_carlo
 from .jobs.comparing import Comparison as Comparison
 from .jobs.comparing import compare as compare
+from .jobs.free_energies.job import free_energy as free_energy
 from .jobs.main_job import run as run
 from .jobs.measuring import measure as measure
 from .jobs.origins import Origin as Origin

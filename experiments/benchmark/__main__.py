@@ -4,7 +4,7 @@ from pathlib import Path
 
 from absl import app, flags
 
-from experiments.benchmark import agreement, magnets, peers, survey
+from experiments.benchmark import agreement, log_z, magnets, peers, survey
 from xyjax import storage
 from xyjax.report import render
 
@@ -13,6 +13,7 @@ _SECTIONS = {
     for section in (
         *(peers.metropolis, peers.independent_samples, peers.cc_csf, peers.phi4),
         *(magnets.spins, magnets.critical_spins, magnets.bonds, magnets.realizations),
+        *(magnets.tempering, log_z.log_z),
         *(survey.kernels, survey.flows, survey.losses, survey.files),
         *(survey.two_cores, survey.commands, agreement.weights),
     )

@@ -95,3 +95,20 @@ def realizations(scale: float) -> Iterator[Row]:
             "seconds_each": 1 / timed.rates["realizations"],
             "peak_megabytes": timed.peak_megabytes,
         }
+
+
+def tempering(scale: float) -> Iterator[Row]:
+    """The 16x16 gauge glass at T = 0.2, with warm-up in both times.
+
+    Plain chains that never mix show too short a τ, so the gain is then only a lower bound.
+    """
+    plain = {"tempering": False, "chains": 32, "thin": 200, "warmup": int(scale * 50_000)}
+    for seed in range(3):
+        glass = xyjax.xy(16, 0.2, disorder="phases:0", realizations=1, disorder_seed=seed)
+        ours, theirs = (
+            timing.time_work(workloads.chains, glass, options, small=64, large=int(scale * count))
+            for options, count in (({}, 40_000), (plain, 40_000))
+        )
+        for unit in ("independent energy", "independent overlap_squared"):
+            name = f"tempering, disorder_seed = {seed}"
+            yield peers.row(name, unit, ours.rates[unit], "plain chains", theirs.rates[unit])

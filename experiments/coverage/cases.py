@@ -239,4 +239,24 @@ def magnets() -> Iterator[Case]:
     )
 
 
-SECTIONS = {section.__name__: section for section in (chains, flows, evolutions, files, magnets)}
+def free_energies() -> Iterator[Case]:
+    job, torus = xyjax.free_energy, exact_magnets.ising_torus
+    solved = [{"log_z": reference.XY_EXACT[4, t][0]} for t in (reference.T_BKT, 1.5)]
+    yield _case(job, Solved("flow, 4x4", xyjax.xy(4, [reference.T_BKT, 1.5]), solved), True)
+    yield _case(job, ring(16, 0.1, 0.7), True)
+    yield _case(job, each("Ising 8x8", xyjax.ising(8, [1.0, 2.3]), lambda t: torus(8, t)), True)
+    yield _case(job, free_field((4, 4), 0.24), True)
+    plain, twisted = (torus(6, 1.5, side)["log_z"] for side in (False, True))
+    differences = [{}, {"log_z_difference": twisted - plain}]
+    wall = Solved("Ising wall 6x6", xyjax.ising(6, 1.5, twist=[0, np.pi]), differences)
+    yield _case(job, wall, True, relative=True)
+    plain, twisted = (exact_magnets.twisted_ring(16, 0.1, twist)["log_z"] for twist in (0, 3))
+    differences = [{}, {"log_z_difference": twisted - plain}]
+    turn = Solved("twisted ring", xyjax.xy((16,), 0.1, twist=[0, 3]), differences)
+    yield _case(job, turn, True, relative=True)
+
+
+SECTIONS = {
+    section.__name__: section
+    for section in (chains, flows, evolutions, files, magnets, free_energies)
+}

@@ -33,6 +33,7 @@ def test_the_exact_solutions_agree_with_independent_values():
         ("evolutions", "ring of 32 at 0.7 updates=8", 1),
         ("evolutions", "ring of 32 at 0.7 updates=32", 0.5),
         ("files", "ring of 64", 0),
+        ("magnets", "Ising ring", 0),
     ],
 )
 def test_few_trusted_cells_lie_beyond_three_errors(section, name, most_refused):

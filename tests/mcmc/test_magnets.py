@@ -47,6 +47,15 @@ def test_ising_at_its_transition_and_frozen():
     assert_matches(result, [exact_magnets.ising_torus(16, t) for t in (1 / 0.44, 0.3)])
 
 
+@pytest.mark.parametrize("options", [{"algorithm": "metropolis"}, {"field": 1e-4}])
+def test_rare_walls_on_a_cold_ising_ring_are_found(options):
+    field, algorithm = options.get("field"), options.get("algorithm", "auto")
+    result = xyjax.monte_carlo(xyjax.ising((64,), 0.3, field=field), 100_000, algorithm=algorithm)
+    bond, apart = np.tanh(1 / 0.3), np.arange(64)
+    truth = np.mean(bond**apart + bond ** (64 - apart)) / (1 + bond**64)
+    assert_agrees(result["magnetization_squared"], truth, precision=(1 - truth) / 8)
+
+
 def test_a_kernel_that_moves_nothing_is_not_taken_for_frozen_spins():
     @dataclasses.dataclass(frozen=True)
     class Idle(xyjax.FieldKernel):
@@ -143,7 +152,9 @@ def test_the_nishimori_line():
 
 
 def test_vacancies_hold_no_spin_and_no_entropy():
-    ensembles = xyjax.ising(4, 2.0, disorder="vacancies:0.3", realizations=1)
+    ensembles = xyjax.ising(
+        4, 2.0, disorder="vacancies:0.3", realizations=1, disorder_seed=2**32 - 1
+    )
     occupied = np.ravel(ensembles.model.occupied(ensembles.couplings))
     bonds = torus_bonds(4, 4)
     bonds = bonds[occupied[bonds[:, :2].astype(int)].all(axis=1)]

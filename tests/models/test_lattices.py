@@ -162,7 +162,7 @@ def test_disorder_has_its_distribution_and_follows_its_own_seed():
     assert links_of("vacancies:0.3").mean() == pytest.approx(0.49, abs=0.03)
     first, second = links_of("gaussian")
     chex.assert_trees_all_close(links_of("gaussian", [1], realizations=5)[0], second)
-    for other in (second, links_of("gaussian", disorder_seed=1)[0]):
+    for other in (second, *(links_of("gaussian", disorder_seed=seed)[0] for seed in (1, 2**16))):
         assert abs(np.corrcoef(first, other)[0, 1]) < 0.05
 
 

@@ -102,6 +102,17 @@ def _anneal(given: Given, output: Output) -> list[Any]:
     return [xyjax.anneal(inputs.ensembles(given), output=output, **pick(_protocol(given), *names))]
 
 
+def _free_energy(given: Given, output: Output) -> list[Any]:
+    options, trained_on = _checkpoint(given)
+    options |= pick(given, "relative", "route", "seed")
+    if "error" in given:
+        try:
+            options["error"] = float(given["error"].removeprefix("log_z:"))
+        except ValueError:
+            raise RequestError(f"--error must be such as 0.05, not {given['error']}.") from None
+    return [xyjax.free_energy(inputs.ensembles(given, trained_on), output=output, **options)]
+
+
 def _measure(given: Given, output: Output, name: str) -> list[Any]:
     data = inputs.read_data(name, given)
     options = {"origin": data.origin, **pick(given, "observables")}
@@ -128,6 +139,7 @@ def _compare(given: Given, output: Output, *names: str) -> list[Any]:
 _COMMANDS: dict[str, Any] = {
     "run": _run,
     "mcmc": _mcmc,
+    "free_energy": _free_energy,
     "train": _train,
     "sample": _sample,
     "anneal": _anneal,

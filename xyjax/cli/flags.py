@@ -89,6 +89,9 @@ _FLAGS: dict[str, tuple[Any, str]] = {
         "The share of the way covered at even times, such as 0,0.1,0.4,1. Default linear.",
     ),
     "resample": (_SWITCH, "Resample when weights grow uneven, as in sequential Monte Carlo."),
+    "error": (_TEXT, "To aim at, in ln Z: 0.05 or log_z:0.05. Default 0.05, more past 4096 sites."),
+    "relative": (_SWITCH, "Give only differences from the first row, by evolutions each way."),
+    "route": (_TEXT, "auto (default), flow or integration."),
     "data": (_TEXT, "Configurations for forward_kl: a run with --save_samples, or your own file."),
     "checkpoint": (
         _TEXT,
@@ -160,6 +163,11 @@ COMMANDS = {
         "--size=32 --temperatures=0.7:1.2:11 --samples=20000",
         (*ENSEMBLE, *_SAMPLES, *CHAINS, *_FOLDER, *HOSTS),
     ),
+    "free_energy": Command(
+        "Give ln Z, the free energy and the entropy of any model, to a chosen error.",
+        "--size=24 --temperatures=0.9 --error=0.02",
+        (*ENSEMBLE, "error", "relative", "route", "checkpoint", "seed", *_FOLDER, *HOSTS),
+    ),
     "train": Command(
         "Train one flow for a range of temperatures or couplings.",
         "--size=12 --temperatures=0.5:1.5:21 --out=runs/l12",
@@ -223,7 +231,7 @@ def as_flags(text: str) -> str:
 
 
 def overview() -> str:
-    lines = [f"  {name:<9}{command.summary}" for name, command in COMMANDS.items()]
+    lines = [f"  {name:<13}{command.summary}" for name, command in COMMANDS.items()]
     return "\n".join(
         [
             "Usage: xyjax COMMAND [flags]\n",

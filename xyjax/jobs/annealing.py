@@ -5,7 +5,7 @@ import numpy as np
 from xyjax import devices
 from xyjax.analysis import weights
 from xyjax.errors import RequestError, whole
-from xyjax.jobs import blocks, collecting, seeds, validation
+from xyjax.jobs import blocks, collecting, seeds, streams, validation
 from xyjax.jobs.corrections import WeightedStream
 from xyjax.jobs.evolutions import Evolutions, share_out
 from xyjax.jobs.output import NO_OUTPUT, Output
@@ -48,8 +48,7 @@ class AnnealStream(WeightedStream):
             raise RequestError(
                 "`resample` ties samples together, so it needs `correction`=reweight."
             )
-        if model.links and model.links.has_vacancies and len(model.terms) > 1:
-            raise RequestError("Annealing cannot take both vacancies and a `field`.")
+        streams.require_no_field_on_vacancies(ensembles)
         kernel = algorithms.evolution_kernel(model)
         self._protocol, self._resample = protocols.tabulate(protocol), bool(resample)
         # Errors come from independent populations, so there must be a few dozen.
@@ -95,7 +94,9 @@ class AnnealStream(WeightedStream):
         if key not in self._targets:
             rows = self.ensembles.select(evolutions.order[tested])
             parts = validation.target_samples(rows, samples, self.settings["seed"])
-            self._targets = {key: np.concatenate(list(parts), axis=1)[:, :samples]}
+            self._targets = {
+                key: validation.in_one_series(np.concatenate(list(parts), axis=1))[:, :samples]
+            }
         ess = weights.ess_target(evolutions.back(purpose, legs, tested, self._targets[key]))
         found[evolutions.order[stops]] = ess[np.searchsorted(tested, stops)]
         return found

@@ -80,7 +80,7 @@ class ChainBlocks:
         model, (self._count, self._lanes) = ensembles.model, self._chain.shape
         self.chains, self._sites = self._places.shape[1], self._lanes * model.lattice.volume
         require_room(ensembles, self.chains, self._count, self._lanes)
-        self._couplings = model.couplings(parameters)
+        self._couplings = model.couplings(parameters, ensembles.disorder_seed)
         if model.is_disordered:
             realization = self._chain // (self.chains // ensembles.realizations)
             self._couplings = self._couplings._replace(realization=realization.astype(float))

@@ -43,7 +43,10 @@ class Evolutions:
     @functools.cached_property
     def order(self) -> np.ndarray:
         """Along the rows' axis, from the end that is nearer to the prior."""
-        axis, prior = self.ensembles.axis, self.ensembles.model.prior_couplings()
+        axis, prior = (
+            self.ensembles.axis,
+            self.ensembles.model.prior_couplings(self.ensembles.couplings_at(np.array(0))),
+        )
         distances = np.linalg.norm(self.ensembles.points - prior, axis=1)
         is_falling = distances[axis.argmax()] < distances[axis.argmin()]
         return np.argsort(-axis if is_falling else axis, kind="stable")
@@ -52,9 +55,7 @@ class Evolutions:
     def points(self) -> np.ndarray:
         """The couplings of the prior and then of each stop, `(1 + legs, couplings)`."""
         model, stops = self.ensembles.model, self.ensembles.points[self.order]
-        # The prior is the same with any bonds, so it takes those of the first stop.
-        linear = len(model.linear_names)
-        return np.array([[*model.prior_couplings()[:linear], *stops[0, linear:]], *stops])
+        return np.array([model.prior_couplings(model.make_couplings(*stops[0])), *stops])
 
     @property
     def lengths(self) -> np.ndarray:

@@ -75,7 +75,8 @@ def plan(ensembles: Ensembles, kernel: Kernel, key: np.ndarray) -> tuple[np.ndar
     rows = np.arange(_PILOT_POINTS) % 2 * (len(ensembles) - 1)
     pilot = ensembles.select(rows)
     options = {
-        "realizations": min(1 << int(np.log2(ensembles.realizations)), _PILOT_CHAINS // PAIR)
+        "disorder_seed": ensembles.disorder_seed,
+        "realizations": min(1 << int(np.log2(ensembles.realizations)), _PILOT_CHAINS // PAIR),
     }
     pilot = dataclasses.replace(
         pilot, parameters=pilot.parameters | {"temperature": grid}, options=options

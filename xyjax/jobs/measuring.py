@@ -7,7 +7,7 @@ import numpy as np
 
 from xyjax.analysis import autocorrelation
 from xyjax.digests import array_digest
-from xyjax.jobs import blocks, collecting
+from xyjax.jobs import blocks, collecting, warmup
 from xyjax.jobs.origins import Origin
 from xyjax.jobs.output import NO_OUTPUT, Output
 from xyjax.jobs.streams import Carry, Chunk, Stream
@@ -51,6 +51,7 @@ class StoredStream(Stream):
             correlated=not self._weighted,
             reweighted=correction == "reweight",
             in_equilibrium=origin is not None and correction != "none",
+            resolution=warmup.resolution(ensembles.model) * (origin is not None),
         )
         self.settings = {
             "command": "measure",

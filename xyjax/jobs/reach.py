@@ -7,12 +7,14 @@ from xyjax.flows.trained import Source, Trained
 from xyjax.models import Ensembles, descriptions
 from xyjax.models.ensembles import argument_of
 from xyjax.storage import models
+from xyjax.training.catalogue import STOCK
 
 
 def train_command(ensembles: Ensembles, axis: np.ndarray, flow: str | None = None) -> str:
-    """The command that trains a flow for `axis`, or none for a model that only Python can give."""
+    """The command that trains a flow for `axis`, or none if flags cannot say it."""
     model, described = ensembles.model, descriptions.describe(ensembles)
-    if "identity" in described or {"bonds", "coupling_ratios"} & described.keys():
+    is_served = any(kind.supports(model) for kind in STOCK.values())
+    if not is_served or {"identity", "coupling_ratios"} & described.keys():
         return ""
     flags: dict[str, object] = {
         "size": model.lattice,
@@ -31,14 +33,14 @@ def open_trained(source: Source | None, ensembles: Ensembles) -> Trained:
     """The given trained flow, or else the shipped one, if it is of the same theory."""
     model = ensembles.model
     if source is None:
-        if not models.shipped_path(model).exists():
+        source = models.shipped_model(model) if models.shipped_path(model).exists() else None
+        if source is None or source.sampler.model != model:
             command = train_command(ensembles, ensembles.axis)
             raise RequestError(
-                f"No trained model ships for {model.name} at `size`={model.lattice}: "
-                "train one, and give it as `checkpoint`.",
+                f"No trained model ships for this {model.name} model at `size`={model.lattice}: "
+                "train one, and give it as `checkpoint`. The job free_energy needs none.",
                 command and f"{command} --out=DIR",
             )
-        source = models.shipped_path(model)
     trained = source if isinstance(source, Trained) else models.load_model(source, model)
     known = trained.sampler.model
     if (
@@ -63,7 +65,9 @@ def _nearest(known: Ensembles, wanted: Ensembles) -> tuple[np.ndarray, np.ndarra
     shares = ((offsets * steps).sum(-1) / np.maximum((steps**2).sum(-1), 1e-300)).clip(0, 1)
     misses = np.linalg.norm(offsets - shares[..., None] * steps, axis=-1)
     best = misses.argmin(axis=1)
-    inside = misses.min(axis=1) <= 1e-6 * np.linalg.norm(wanted.points, axis=1)
+    inside = misses.min(axis=1) <= 1e-6 * np.linalg.norm(
+        wanted.points[:, : len(known.model.linear_names)], axis=1
+    )
     return order, best + shares[np.arange(len(best)), best], inside
 
 
@@ -82,6 +86,8 @@ def check_reach(trained: Trained, ensembles: Ensembles) -> None:
             f"`checkpoint` is for `size`={sampler.model.lattice}: train from it at this size.",
             command and f"{command} --checkpoint=DIR",
         )
+    if known.disorder_seed != ensembles.disorder_seed:
+        raise RequestError(f"`checkpoint` is for `disorder_seed`={known.disorder_seed}.")
     outside = np.flatnonzero(~_nearest(known, ensembles)[2])
     if not len(outside):
         return

@@ -16,6 +16,11 @@ def check_seed(seed: int) -> int:
     return whole("seed", seed, 0, 2**32 - 1)
 
 
+def offspring(seed: int, *numbers: int) -> int:
+    """A seed for one of the smaller jobs that make up a job."""
+    return int(np.random.SeedSequence(seed, spawn_key=numbers).generate_state(1)[0])
+
+
 def key_data(seed: int, purpose: str) -> np.ndarray:
     """The words of a key. They are made on the host, as every process needs the same."""
     return np.array([_PURPOSES.index(purpose), seed], np.uint32)

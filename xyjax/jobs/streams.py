@@ -31,6 +31,13 @@ def require_one_realization(ensembles: Ensembles) -> None:
         )
 
 
+def require_no_field_on_vacancies(ensembles: Ensembles) -> None:
+    """The unseen spin on a vacant site would feel it, and add to ln Z."""
+    model = ensembles.model
+    if model.links and model.links.has_vacancies and len(model.terms) > 1:
+        raise RequestError("ln Z is not available with both vacancies and a `field`.")
+
+
 class Stream(abc.ABC):
     """What it yields depends on its settings alone."""
 

@@ -23,18 +23,46 @@ def _weigh_block(sampler: Sampler, shared: Any, block: Any) -> jax.Array:
 
 
 def target_samples(
-    ensembles: Ensembles, samples: int, seed: int, output: Output = NO_OUTPUT
+    ensembles: Ensembles,
+    samples: int,
+    seed: int,
+    output: Output = NO_OUTPUT,
 ) -> Iterator[np.ndarray]:
-    """At least `samples` configurations for each row, in parts `(rows, count, *shape)`."""
+    """At least `samples` configurations for each row, in parts `(rows, steps, chains, *shape)`."""
     stream = ChainStream(ensembles, samples, seed=seed, purpose="validation")
     carry, step = stream.start(NO_OUTPUT), 0
     with output.bar("Validating", stream.binning.steps) as report:
         while step < stream.binning.steps:
             carry, chunk = stream.advance(carry, step, keep_fields=True)
             fields = chunk["configurations"][:, : stream.binning.steps - step]
-            yield fields.reshape(len(fields), -1, *fields.shape[3:])
+            yield fields
             step += fields.shape[1]
             report(step)
+
+
+def in_one_series(fields: np.ndarray) -> np.ndarray:
+    """`(rows, steps, chains, ...)` to `(rows, samples, ...)`."""
+    return fields.reshape(len(fields), -1, *fields.shape[3:])
+
+
+def target_log_weights(
+    sampler: Sampler,
+    params: Params,
+    ensembles: Ensembles,
+    samples: int,
+    seed: int,
+    output: Output = NO_OUTPUT,
+) -> np.ndarray:
+    """The sampler's log-weights of fresh chains' samples, `(rows, steps, chains)`."""
+    lanes, first, parts = blocks.block_lanes(ensembles.model.lattice.volume, 2**14), 0, []
+    shared = (params, seeds.key_data(seed, "validation"))
+    for fields in target_samples(ensembles, samples, seed, output):
+        weighed = blocks.map_fields(
+            _weigh_block, (sampler,), shared, ensembles, in_one_series(fields), lanes, 4, first
+        )
+        parts.append(weighed.reshape(fields.shape[:3]))
+        first += -(-weighed.size // lanes)
+    return np.concatenate(parts, axis=1)
 
 
 def measure_ess_target(
@@ -58,16 +86,8 @@ def measure_ess_target(
     lattice, rows = ensembles.model.lattice, len(ensembles)
     if samples is None:
         samples = int(np.clip(2**23 // (rows * lattice.volume), FEWEST, 4096))
-    lanes, first, parts = blocks.block_lanes(lattice.volume, 2**14), 0, []
-    shared = (params, seeds.key_data(seed, "validation"))
-    for fields in target_samples(ensembles, max(samples, FEWEST), seed, output):
-        parts.append(
-            blocks.map_fields(
-                _weigh_block, (sampler,), shared, ensembles, fields, lanes, 4, first=first
-            )
-        )
-        first += -(-parts[-1].size // lanes)
-    return weights.ess_target(np.concatenate(parts, axis=1))
+    found = target_log_weights(sampler, params, ensembles, max(samples, FEWEST), seed, output)
+    return weights.ess_target(in_one_series(found))
 
 
 def check_density(flow: Any, params: Params, ensembles: Ensembles) -> None:

@@ -89,6 +89,11 @@ class Lattice:
         return (self.cell, self.periodic)
 
     @property
+    def is_thin(self) -> bool:
+        """Whether a side exceeds its cross-section, so that a wall across it is cheap."""
+        return self.is_regular and math.prod(self.shape) < max(self.shape) ** 2
+
+    @property
     def long_axes(self) -> tuple[int, ...]:
         """The periodic axes whose side exceeds their cross-section, as on a ring or a strip."""
         cells, sides = math.prod(self.shape), enumerate(self.shape)

@@ -33,7 +33,7 @@ def _mixes(model: Model) -> dict[str, Parts]:
         # A heat bath weighs every state, which is dear if there are many.
         local = (HeatBath(model), 1) if space.states <= 8 else (Metropolis(model), 2)
         # A frustrated cluster fills the lattice long before the spins order.
-        has_clusters = cluster and not model.is_frustrated
+        has_clusters = cluster and not model.has_frustrated_bonds
         mixes["auto"] = [local, (Wolff(model), 2)] if has_clusters else [(local[0], 2 * local[1])]
     if Overrelaxation.supports(model):
         # A mirror sweep carries a spin wave about a site, so their number follows the side.
@@ -48,7 +48,11 @@ def _across_sectors(model: Model) -> Parts:
     if Reflection.supports(model):
         # Continuous spins with no field turn freely by themselves.
         is_free = model.space.is_continuous and model.is_isotropic
-        return [] if is_free else [(Reflection(model), 1)]
+        # Local flips take far too long to put a rare wall across a strip of discrete spins.
+        has_walls = (
+            model.lattice.is_thin and not model.space.is_continuous and Wolff.supports(model)
+        )
+        return [] if is_free else [((Wolff if has_walls else Reflection)(model), 1)]
     # A model of several phases may lock in a winding, or an orientation, on any lattice.
     is_unknown = not (model.has_one_phase or model.is_disordered)
     locks = model.winding_axes or is_unknown or not model.is_isotropic

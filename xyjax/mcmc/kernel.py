@@ -114,6 +114,10 @@ class Kernel(abc.ABC):
         """Its own arrays, tuned after a step of warm-up. `gain` falls from 2 as 16/sweeps."""
         return own
 
+    def in_reverse(self) -> "Kernel":
+        """Its time reversal. A kernel in detailed balance is its own."""
+        return self
+
     def ready(self, state: State, couplings: Couplings) -> State:
         """`state`, with whichever of its own arrays were missing."""
         return state._replace(own=self.init(state, couplings) | state.own)

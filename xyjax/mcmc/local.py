@@ -56,6 +56,9 @@ class LocalKernel(Kernel):
         `local_field` or `local_action`.
         """
 
+    def in_reverse(self) -> Kernel:
+        return dataclasses.replace(self, backwards=not self.backwards)
+
     def step(self, key: jax.Array, state: State, couplings: Couplings) -> tuple[State, Info]:
         (colours, own), moved = self.ready(state, couplings), state.zeros
         for colour in range(len(colours))[:: -1 if self.backwards else 1]:

@@ -10,13 +10,13 @@ from xyjax.models import Couplings
 
 
 def _prefixed(own: Own, part: int) -> Own:
-    """The first part's arrays keep their names, and a later part's start with its number."""
-    return {f"{part}.{name}" if part else name: values for name, values in own.items()}
+    """The first part's plain names stay, and all others start with their part's number."""
+    return {f"{part}.{n}" if part or "." in n else n: values for n, values in own.items()}
 
 
 def _of_part(own: Own, part: int) -> Own:
-    split = ((name.rpartition("."), values) for name, values in own.items())
-    return {name: values for (prefix, _, name), values in split if int(prefix or 0) == part}
+    split = ((name.split(".", 1) if "." in name else ("0", name), v) for name, v in own.items())
+    return {name: values for (prefix, name), values in split if int(prefix) == part}
 
 
 @dataclasses.dataclass(frozen=True)
@@ -34,6 +34,9 @@ class Mix(Kernel):
         if not self.parts or any(kernel.model != self.model or n < 1 for kernel, n in self.parts):
             raise RequestError("`parts` must be pairs of a kernel of this model and a count.")
         object.__setattr__(self, "parts", tuple(map(tuple, self.parts)))
+
+    def in_reverse(self) -> Kernel:
+        return Mix(self.model, tuple((kernel.in_reverse(), n) for kernel, n in self.parts[::-1]))
 
     def init(self, state: State, couplings: Couplings) -> Own:
         own: Own = {}

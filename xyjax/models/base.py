@@ -19,6 +19,7 @@ from xyjax.models.couplings import Couplings, couplings_type
 from xyjax.spaces import Components, Space
 from xyjax.spaces.base import LocalField
 from xyjax.terms import Power, Term, sums
+from xyjax.terms.disorder import CHOICE
 from xyjax.terms.links import Links
 from xyjax.terms.surroundings import Surroundings
 
@@ -137,13 +138,17 @@ class Model:
         return "realization" in self.bond_parameters
 
     @property
+    def has_frustrated_bonds(self) -> bool:
+        """Whether no state satisfies all its `links`, even with no twist."""
+        links, order = self.links, self.order
+        has_random_signs = bool(links and links.disorder and not links.has_vacancies)
+        return has_random_signs or not (order is None or order.is_satisfied)
+
+    @property
     def is_frustrated(self) -> bool:
-        """Whether its `links` are at odds, by more than a twist that the spins can spread."""
-        if (links := self.links) is None:
-            return False
-        has_random_signs = links.disorder is not None and not links.has_vacancies
-        has_wall = links.twisted and not (self.space.is_angle and self.space.is_continuous)
-        return has_random_signs or has_wall or not (self.order is None or self.order.is_satisfied)
+        """Whether it `has_frustrated_bonds`, or a twist that its spins cannot spread out."""
+        can_spread = self.space.is_angle and self.space.is_continuous
+        return self.has_frustrated_bonds or ("twist" in self.bond_parameters and not can_spread)
 
     @property
     def has_one_phase(self) -> bool:
@@ -169,8 +174,8 @@ class Model:
 
     @property
     def bond_parameters(self) -> tuple[str, ...]:
-        """The others, which set the bonds: a `twist`, and the number of a `realization`."""
-        return tuple(sorted({n for _, term in self.terms for n in term.bond_parameters})[::-1])
+        """The others, which set the bonds: a `twist`, and the choice of a realization."""
+        return tuple(dict.fromkeys(n for _, term in self.terms for n in term.bond_parameters))
 
     @property
     def coupling_names(self) -> tuple[str, ...]:
@@ -196,14 +201,15 @@ class Model:
     def _linear_couplings(self, parameters: Parameters) -> list[np.ndarray]:
         return [parameters[name] for name in self.linear_names]
 
-    def couplings(self, parameters: Parameters) -> Couplings:
+    def couplings(self, parameters: Parameters, disorder_seed: int = 0) -> Couplings:
         """In float64, at the first realization. Refuses parameters that define no ensemble."""
         linear = self._linear_couplings(parameters)
         twist = parameters.get("twist", 0 * linear[0])
         if not self.space.is_angle and (np.abs(np.sin(twist)) > 2e-3).any():
             raise RequestError("`twist` must be 0 or π, unless the spins are planar.")
         twist = twist if self.space.is_angle else np.pi * np.round(twist / np.pi)
-        others = {"twist": twist, "realization": np.zeros_like(linear[0])}
+        choice = (np.full_like(linear[0], part) for part in (0, *divmod(disorder_seed, 2**16)))
+        others = {"twist": twist, **dict(zip(CHOICE, choice, strict=True))}
         return self.make_couplings(*linear, *(others[name] for name in self.bond_parameters))
 
     def with_tables(self, couplings: Couplings) -> Couplings:
@@ -223,7 +229,7 @@ class Model:
         links = self.links
         if links is None or links.disorder is None or not links.has_vacancies:
             return None
-        return links.disorder.occupied(self.lattice.row_major, jnp.ravel(couplings.realization))
+        return links.disorder.occupied(self.lattice.row_major, couplings)
 
     def check_precision(self, couplings: Couplings) -> None:
         for name, term in self.terms:
@@ -233,11 +239,19 @@ class Model:
                     "coupling or so low a temperature: take any large constant out of it."
                 )
 
-    def prior_couplings(self) -> Couplings:
-        """Scalar couplings at which the sites are independent, with their space's prior."""
+    def prior_couplings(self, bonds_of: Couplings = None) -> Couplings:
+        """Couplings at which the sites are independent, with their space's prior.
+
+        That holds for any bonds, so an evolution starts with those that it is bound for.
+        """
         squares = [name for name, term in self.terms if term.exponent == 2]
         gaussian = None if self.space.is_unit else squares[0]
-        return self.make_couplings(*(float(name == gaussian) for name in self.coupling_names))
+        bonds = (getattr(bonds_of, name, 0.0) for name in self.bond_parameters)
+        return self.make_couplings(*(float(n == gaussian) for n in self.linear_names), *bonds)
+
+    def prior_parameters(self) -> dict[str, float]:
+        """For a model with no temperature, those that give the `prior_couplings`."""
+        return {name: getattr(self.prior_couplings(), name) for name in self.linear_names}
 
     def step_size(self, couplings: Couplings) -> jax.Array:
         """A good Metropolis step, before any tuning."""
@@ -351,19 +365,12 @@ class Model:
     def absolute_log_weights(self, log_weights: Any, couplings: Couplings) -> np.ndarray:
         """A sampler's log-weights in float64, with the offset put back: their mean weight is Z.
 
-        `couplings` must broadcast against `log_weights`.
+        `couplings` must broadcast against `log_weights`, and be of one realization.
         """
-        return (
-            np.asarray(log_weights, np.float64) - self.action_offset(couplings) - self._vacant_log_z
-        )
-
-    @functools.cached_property
-    def _vacant_log_z(self) -> float:
-        """What the spins on the first realization's vacant sites add to ln Z."""
-        occupied = self.occupied(self.prior_couplings())
-        return (
-            0.0 if occupied is None else (np.asarray(occupied) == 0).sum() * self.space.log_measure
-        )
+        occupied = self.occupied(jax.tree.map(lambda leaf: np.ravel(leaf)[0], couplings))
+        vacant = 0 if occupied is None else (np.asarray(occupied) == 0).sum()
+        offset = self.action_offset(couplings) + vacant * self.space.log_measure
+        return np.asarray(log_weights, np.float64) - offset
 
     def local_field(self, around: Surroundings, couplings: Couplings) -> LocalField:
         """For a model that `has_local_field`, that of the sites `around`."""

@@ -93,7 +93,9 @@ def from_description(described: Mapping[str, Any], own: Model | None = None) -> 
         return STOCK[described["model"]](**stock_arguments(described))
     if own is None or not is_described(own, described):
         raise RequestError("it is for a user's own Hamiltonian, which Python must give unchanged")
-    options = {name: described[name] for name in ("realizations",) if name in described}
+    options = {
+        name: described[name] for name in ("realizations", "disorder_seed") if name in described
+    }
     return Ensembles(own.resized(tuple(described["size"])), parameters_of(described), options)
 
 

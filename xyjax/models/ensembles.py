@@ -29,7 +29,7 @@ class Ensembles:
         model: Any model.
         parameters: For each of the model's, one number or a list with one for each row.
         options: The other arguments of the function that made a stock model, for its files. For
-            any model with disorder, `realizations` among them says how many to average.
+            any model with disorder, they may give `realizations` and `disorder_seed`.
     """
 
     model: Model
@@ -62,6 +62,10 @@ class Ensembles:
         return self.options.get("realizations", 1)
 
     @property
+    def disorder_seed(self) -> int:
+        return self.options.get("disorder_seed", 0)
+
+    @property
     def axis_name(self) -> str:
         """The parameter that tells the rows apart."""
         return axis_name(self.parameters)
@@ -84,7 +88,7 @@ class Ensembles:
     @functools.cached_property
     def couplings(self) -> Couplings:
         """`(rows,)` in float64."""
-        return self.model.couplings(self.parameters)
+        return self.model.couplings(self.parameters, self.disorder_seed)
 
     def couplings_at(self, rows: np.ndarray) -> Couplings:
         """Those of some rows, each with the shape of `rows`."""

@@ -108,10 +108,13 @@ def magnet(
         strength = ratios[0] * table[:, 2] * np.exp(1j * table[:, 3])
     if quanta := _exact_flux(flux, sites):
         options["flux"] = quanta
-    drawn = None if disorder is None else Disorder.parse(disorder, disorder_seed or 0)
+    drawn = None if disorder is None else Disorder.parse(disorder)
     if drawn:
         count = _DEFAULT_REALIZATIONS if realizations is None else realizations
-        options |= {"disorder": str(drawn), "disorder_seed": drawn.seed}
+        options |= {
+            "disorder": str(drawn),
+            "disorder_seed": whole("disorder_seed", disorder_seed or 0, 0, 2**32 - 1),
+        }
         options["realizations"] = whole("realizations", count, 1, MAX_REALIZATIONS)
     elif (realizations, disorder_seed) != (None, None):
         raise RequestError("`realizations` and `disorder_seed` need `disorder`.")

@@ -67,6 +67,9 @@ class Phi4(Model):
             )
         return [*couplings, *(parameters[name] for name in self.linear_names[3:])]
 
+    def prior_parameters(self) -> dict[str, float]:
+        return dict.fromkeys(self._linear_defaults, 0.0)
+
     def step_size(self, couplings: Couplings) -> jax.Array:
         return 2.4 / jnp.sqrt(0.4 + couplings.hopping)
 

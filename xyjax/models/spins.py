@@ -77,9 +77,11 @@ class SpinModel(Model):
             return False
         if self.space.is_continuous or self.links is None:
             return True
-        # Discrete spins freeze behind weak bonds, and in windings. Three states order abruptly.
+        # Discrete spins freeze behind weak bonds, and three states order abruptly. On a strip only
+        # clusters, which a field forbids, bring in rare walls, and not even they bring windings.
         is_abrupt = states == 3 and lattice.dimensions > 2
-        return self.links.is_even and not is_abrupt and not (states > 2 and lattice.long_axes)
+        misses_walls = lattice.is_thin and (states > 2 or len(self.terms) > 1)
+        return self.links.is_even and not (is_abrupt or misses_walls)
 
     @property
     def needs_tempering(self) -> bool:

@@ -53,6 +53,27 @@ def _resample(key: jax.Array, state: State, log_weights: jax.Array) -> tuple[Sta
     return jax.tree.map(lambda leaf: leaf[..., parents], state), jnp.full_like(log_weights, mean)
 
 
+def work_between(
+    kernel: Kernel, key: jax.Array, state: State, origin: Couplings, stop: Couplings, updates: Any
+) -> jax.Array:
+    """The work `(batch,)` of a straight evolution of `updates` sweeps.
+
+    They lie at the midpoints of equal steps, so with a reversible `kernel` the evolution back is
+    this one's time reversal.
+    """
+
+    def at(index: Any) -> Couplings:
+        share = ((index + 0.5) / updates).astype(state.zeros.dtype).clip(0, 1)
+        return protocols.between(origin, stop, share)
+
+    def step(index: jax.Array, carry: tuple[State, jax.Array]) -> tuple[State, jax.Array]:
+        moved = work.relax(kernel, jax.random.fold_in(key, index), carry[0], at(index))
+        return moved, carry[1] + work.switch(kernel.model, moved, at(index), at(index + 1))[1]
+
+    first = work.switch(kernel.model, state, origin, at(0))
+    return jax.lax.fori_loop(0, updates, step, first)[1]
+
+
 def evolve(
     kernel: Kernel,
     key: jax.Array,

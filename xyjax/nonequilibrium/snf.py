@@ -113,7 +113,7 @@ class StochasticFlow(Sampler):
             plan, key = inputs
             before, after = (
                 protocols.between(
-                    model.prior_couplings(), target, plan[end].astype(target[0].dtype)
+                    model.prior_couplings(target), target, plan[end].astype(target[0].dtype)
                 )
                 for end in ("before", "after")
             )

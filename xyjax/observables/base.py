@@ -100,9 +100,7 @@ class Probe(abc.ABC):
 
 def rare_flips(model: Model, *names: str) -> dict[str, float]:
     """Cold discrete spins may never flip in a run. On a ring or a strip, whole domains do."""
-    lattice = model.lattice
-    is_thin = lattice.is_regular and np.prod(lattice.shape) < max(lattice.shape) ** 2
-    change = -0.5 if is_thin else -2 / lattice.volume
+    change = -0.5 if model.lattice.is_thin else -2 / model.lattice.volume
     return {} if model.space.is_continuous else dict.fromkeys(names, change)
 
 

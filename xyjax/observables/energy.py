@@ -95,7 +95,12 @@ class Energy(Probe):
 class FreeEnergy(Probe):
     """Gives columns only if the samples have exact weights, whose mean is among the `means`."""
 
-    shown = {"log_z": Column("ln Z", "ln Z")}  # noqa: RUF012
+    shown = {  # noqa: RUF012
+        "log_z": Column("ln Z", "ln Z"),
+        "log_z_difference": Column("ln Z, less that of the first row", "ln Z - first"),
+        "free_energy": Column("free energy per site", spare=True),
+        "entropy": Column("entropy per site", spare=True),
+    }
 
     def measure(
         self, model: Model, components: Components, couplings: Couplings, earlier: Measured

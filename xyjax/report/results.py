@@ -122,16 +122,20 @@ class Result:
     def _cells(self, name: str) -> list[str]:
         if f"{name}_err" in self.table:
             return [str(Estimate(*pair)) for pair in zip(*self[name], strict=True)]
+        if self.table[name].dtype.kind == "U":
+            return self.table[name].tolist()
         digits = 3 if name in _DIAGNOSTICS and name != "round_trips" else 5
         return [f"{value:.{digits}g}" for value in self.table[name]]
 
     def __str__(self) -> str:
         axis = next(iter(self.table))
-        headings = {axis: symbol(axis)} | _HEADINGS | {name: name for name in self.requested}
+        more = ("free_energy", "entropy", "route") if "route" in self.table else self.requested
+        headings = {axis: symbol(axis)} | _HEADINGS | {name: name for name in more}
         shown = {n: heading for n, heading in (headings | _DIAGNOSTICS).items() if n in self.table}
         rows = list(zip(*map(self._cells, shown), strict=True))
         heading = title(self.settings).split("\n")
-        heading[0] += f", {int(self.table['samples'][0]):,} samples a row"
+        if "route" not in self.table:
+            heading[0] += f", {int(self.table['samples'][0]):,} samples a row"
         problems = [f"Not trusted at {problem}" for problem in self.problems]
         problems += list(dict.fromkeys(self.table.get("note", ())))
         return "\n".join([*heading, render(list(shown.values()), rows), *problems])

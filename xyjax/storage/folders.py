@@ -38,6 +38,7 @@ _FILES_BY_COMMAND = {
     "train": (TRAINING_STATE, MODEL, CURVE, REPORT),
     "run": (*_SAMPLING_FILES, TRAINING_STATE, MODEL, CURVE),
     "compare": (SUMMARY, COMPARISON),
+    "free_energy": (OBSERVABLES, REPORT),
 }
 _FINAL_FILES = {"train": MODEL, "compare": SUMMARY}
 

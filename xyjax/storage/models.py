@@ -136,6 +136,12 @@ def shipped_path(model: Model) -> Path:
     return _SHIPPED / f"{model.name}_{model.lattice}.npz"
 
 
+def shipped_sizes(model: Model) -> list[tuple[int, ...]]:
+    """Those at which a flow ships for a model of this name."""
+    parts = (path.stem.partition("_") for path in sorted(_SHIPPED.glob("*.npz")))
+    return [tuple(map(int, size.split("x"))) for name, _, size in parts if name == model.name]
+
+
 def shipped_model(model: Model) -> Trained:
     """The trained flow that ships in the package.
 

@@ -11,7 +11,7 @@ import numpy as np
 from xyjax.storage import atomic
 
 Table = dict[str, np.ndarray]
-_TEXT = ("problem", "note", "observable", "index")
+_TEXT = ("problem", "note", "route", "observable", "index")
 
 
 def _cell(value: Any) -> Any:

@@ -1,4 +1,4 @@
-"""Quenched disorder. A realization is a function of its number, so none need be stored."""
+"""Quenched disorder. A realization is a function of a seed and its number."""
 
 import dataclasses
 from typing import Any
@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 
 from xyjax import noise
-from xyjax.errors import RequestError, whole
+from xyjax.errors import RequestError
 from xyjax.lattice import Lattice, take_rows
 
 # Each kind, with the letter and the largest value of its parameter.
@@ -18,6 +18,9 @@ _KINDS = {
     "vacancies": ("P", 1.0),
     "phases": ("K", 1e4),
 }
+# The entries of the couplings that choose a realization. They are traced, so that a new seed needs
+# no new program, and each half of the seed is exact in float32.
+CHOICE = ("realization", "seed_high", "seed_low")
 _SCORES = np.linspace(-5.5, 5.5, 4097)
 
 
@@ -30,27 +33,24 @@ class Disorder:
             standard normal number, "vacancies" empties each site with the probability P, and
             "phases" adds to each bond a phase A with the density exp(K cos A).
         value: P or K.
-        seed: Of all the realizations.
     """
 
     kind: str
     value: float = 0.0
-    seed: int = 0
 
     def __post_init__(self) -> None:
         if self.kind not in _KINDS or not 0 <= self.value <= _KINDS[self.kind][1]:
             raise RequestError(_usage(f"{self.kind}:{self.value:g}"))
-        object.__setattr__(self, "seed", whole("disorder_seed", self.seed, 0, 2**32 - 1))
 
     @classmethod
-    def parse(cls, text: str, seed: int = 0) -> "Disorder":
+    def parse(cls, text: str) -> "Disorder":
         """From text such as "bimodal:0.5"."""
         kind, _, value = str(text).strip().partition(":")
         try:
             number = float(value) if value or _KINDS[kind][0] else 0.0
         except (KeyError, ValueError):
             raise RequestError(_usage(text)) from None
-        return cls(kind, number, seed)
+        return cls(kind, number)
 
     def __str__(self) -> str:
         return self.kind + f":{self.value!r}".removesuffix(".0") * bool(_KINDS[self.kind][0])
@@ -63,21 +63,23 @@ class Disorder:
     def has_vacancies(self) -> bool:
         return self.kind == "vacancies"
 
-    def _uniform(self, numbers: np.ndarray, realization: jax.Array) -> jax.Array:
-        counter = (jnp.asarray(numbers, np.uint32)[:, None, None], realization.astype(np.uint32))
-        word, _ = noise.threefry((jnp.uint32(self.seed), jnp.uint32(0)), counter, rounds=20)
-        return noise.to_uniform(word, realization.dtype)
+    def _uniform(self, numbers: np.ndarray, couplings: Any) -> jax.Array:
+        choice = [jnp.ravel(getattr(couplings, name)) for name in CHOICE]
+        realization, high, low = (jnp.rint(part).astype(np.uint32) for part in choice)
+        counter = (jnp.asarray(numbers, np.uint32)[:, None, None], realization)
+        return noise.to_uniform(noise.threefry((high, low), counter, rounds=20)[0], choice[0].dtype)
 
-    def occupied(self, places: np.ndarray, realization: jax.Array) -> jax.Array:
+    def occupied(self, places: np.ndarray, couplings: Any) -> jax.Array:
         """For vacancies: 1 or 0 at some places of a flattened field, `(places, 1, batch)`."""
-        return (self._uniform(places, realization) > self.value).astype(realization.dtype)
+        uniform = self._uniform(places, couplings)
+        return (uniform > self.value).astype(uniform.dtype)
 
-    def bonds(self, lattice: Lattice, realization: jax.Array) -> tuple[Any, Any]:
+    def bonds(self, lattice: Lattice, couplings: Any) -> tuple[Any, Any]:
         """A factor and a phase for each bond, `(bonds, 1, batch)` or scalars."""
         if self.has_vacancies:
-            first, second = (self.occupied(ends, realization) for ends in lattice.bond_ends)
+            first, second = (self.occupied(ends, couplings) for ends in lattice.bond_ends)
             return first * second, 0.0
-        uniform = self._uniform(np.arange(lattice.bond_ends.shape[1]), realization)
+        uniform = self._uniform(np.arange(lattice.bond_ends.shape[1]), couplings)
         if self.kind == "bimodal":
             return jnp.where(uniform < self.value, -1, jnp.ones_like(uniform)), 0.0
         normal = noise.to_normal(uniform)

@@ -16,7 +16,7 @@ from xyjax.spaces import Components, Space
 from xyjax.spaces.base import dot
 from xyjax.terms import sums
 from xyjax.terms.base import ClosedTerm, Term
-from xyjax.terms.disorder import Disorder
+from xyjax.terms.disorder import CHOICE, Disorder
 from xyjax.terms.links import Links, apply, compact
 from xyjax.terms.surroundings import Surroundings
 
@@ -75,7 +75,7 @@ class Exchange(ClosedTerm):
 
     @property
     def bond_parameters(self) -> tuple[str, ...]:
-        return ("twist",) * self.twisted + ("realization",) * bool(self.disorder)
+        return ("twist",) * self.twisted + CHOICE * bool(self.disorder)
 
     @property
     def _strengths(self) -> np.ndarray:

@@ -127,7 +127,7 @@ class Links:
         like = jnp.asarray(couplings[-1])
         factor, phase = 1.0, jnp.zeros((self.lattice.bond_ends.shape[1], 1, 1), like.dtype)
         if self.disorder:
-            factor, drawn = self.disorder.bonds(self.lattice, jnp.ravel(couplings.realization))
+            factor, drawn = self.disorder.bonds(self.lattice, couplings)
             phase += drawn
         if self.twisted:
             phase += self.crossings.astype(like.dtype)[:, None, None] * couplings.twist
