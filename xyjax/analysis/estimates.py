@@ -53,17 +53,22 @@ def jackknife(
     Where a few bins carry the variance, a run that misses them finds both a shifted value and a
     small error. So the variance allows for the largest effect to recur `_UNSEEN_EVENTS` times, as
     far as its share of the variance is unusual, both for any observable and for so few bins.
+    The error also allows at least for the estimate's skewness γ, which by Edgeworth's series moves
+    the limit of three errors by 19γ/6.
     """
     totals = {name: values.sum(axis=(0, 1)) for name, values in sums.items()}
     without = function({name: totals[name] - values for name, values in sums.items()})
     estimates = {}
     for name, value in function(totals).items():
         effects = without[name] - value
-        squares = (effects - effects.mean(axis=(0, 1))) ** 2
-        largest = squares.max(axis=(0, 1)) / np.maximum(squares.sum(axis=(0, 1)), 1e-300)
+        deviations = effects - effects.mean(axis=(0, 1))
+        scaled = deviations / np.maximum(np.sqrt((deviations**2).sum(axis=(0, 1))), 1e-150)
+        squares = scaled**2
+        largest, skewness = squares.max(axis=(0, 1)), (squares * scaled).sum(axis=(0, 1))
         bins = effects.shape[0] * effects.shape[1]
         usual = max(_USUAL_SHARE, 2 * np.log(bins) / bins)
         widening = 1 + _UNSEEN_EVENTS * np.maximum(largest - usual, 0)
+        widening = np.maximum(widening, (1 + 19 / 18 * np.abs(skewness)) ** 2)
         error = np.sqrt(autocorrelation.variance_of_sum(effects, correlated) * widening)
         estimates[name] = Estimate(np.where(np.isfinite(error), value, np.nan)[()], error)
     return estimates

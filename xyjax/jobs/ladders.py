@@ -17,9 +17,7 @@ from xyjax.mcmc import Kernel, Tempering
 from xyjax.models import Ensembles
 from xyjax.observables import Measurements
 
-PAIR = (
-    2  # Ladders in a block: one that starts ordered and one that starts hot, and so two replicas.
-)
+PAIR = 2  # Ladders in a block: one starts ordered and one hot, and they are two replicas.
 _SPACING = 1.1  # At which about half of the swaps succeed.
 _PILOT_POINTS, _PILOT_CHAINS, _PILOT_SWEEPS = 24, 8, 128
 # The top is a paramagnet: so few spins are correlated, and chains forget in so few sweeps.
@@ -35,6 +33,8 @@ def _hottest(ensembles: Ensembles) -> float:
         * (term.span / 2 * term.count(lattice) * len(term.patterns(lattice)[0]) / lattice.volume)
         for name, term in model.terms
     )
+    if model.links:  # A term's span is that of its mean bond, and the strongest must melt too.
+        bound *= np.abs(model.links.fixed).max() / np.abs(model.links.fixed).mean()
     temperatures = ensembles.parameters["temperature"]
     return float(max((bound * temperatures).max(), temperatures.max(), 1.5 * temperatures.min()))
 
@@ -52,11 +52,7 @@ def _place(
     along = np.append(0, (lengths + 1e-3).cumsum())
     marks = np.interp(np.log(knots), logs, along)
     gaps = np.diff(marks)
-    steps = (
-        np.ceil(gaps / _SPACING).clip(min=1).astype(int)
-        if rungs is None
-        else np.ones(len(gaps), int)
-    )
+    steps = np.ones(len(gaps), int) if rungs else np.ceil(gaps / _SPACING).clip(min=1).astype(int)
     # Whole vectors of lanes cost no more than parts of them.
     rungs = rungs or max(16, -(-(steps.sum() + 1) // 8) * 8)
     for _ in range(rungs - 1 - steps.sum()):

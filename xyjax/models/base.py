@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 
-from xyjax import circle, noise
+from xyjax import noise
 from xyjax.errors import RequestError, check_name
 from xyjax.fusion import once
 from xyjax.lattice import Lattice
@@ -204,7 +204,7 @@ class Model:
     def couplings(self, parameters: Parameters, disorder_seed: int = 0) -> Couplings:
         """In float64, at the first realization. Refuses parameters that define no ensemble."""
         linear = self._linear_couplings(parameters)
-        twist = parameters.get("twist", 0 * linear[0])
+        twist = parameters["twist"] if "twist" in self.bond_parameters else 0 * linear[0]
         if not self.space.is_angle and (np.abs(np.sin(twist)) > 2e-3).any():
             raise RequestError("`twist` must be 0 or π, unless the spins are planar.")
         twist = twist if self.space.is_angle else np.pi * np.round(twist / np.pi)
@@ -288,26 +288,12 @@ class Model:
         """Ordered fields `(batch, *field_shape)`, which start chains with no frozen defects."""
         like = jnp.asarray(couplings[0])
         if self.links and len(self.terms) == 1:
-            columns = self._favoured_state(couplings, like)
+            columns = orders.ordered_state(self.lattice, self.space, self.order, couplings)
         else:
             columns = ordered.best(self.lattice, self.space, self.terms, couplings)
         if self.is_isotropic and self.space.is_angle and self.space.is_continuous:
             columns += jax.random.uniform(key, like.shape, like.dtype, -np.pi, np.pi)
         return self.lattice.from_columns(columns)
-
-    def _favoured_state(self, couplings: Couplings, like: jax.Array) -> jax.Array:
-        """Values `(sites, batch, *shape)`, with a twist spread evenly where the spins allow it."""
-        order, lattice = self.order, self.lattice
-        if order is None:
-            values = self.space.landmarks[:1]
-        else:
-            values = self.space.at_angles(order.angles[lattice.row_major])
-        shape = (lattice.volume, len(like), *self.space.shape)
-        columns = jnp.broadcast_to(values[:, None].astype(like.dtype), shape)
-        if "twist" in self.bond_parameters and self.space.is_angle and self.space.is_continuous:
-            shares = (lattice.turns[:, :1] / (2 * np.pi)).astype(like.dtype)
-            columns += shares * circle.wrap(jnp.asarray(couplings.twist))
-        return columns
 
     # The action.
 

@@ -2,10 +2,14 @@
 
 import fractions
 import functools
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
 
+from xyjax import circle
+from xyjax.lattice import Lattice
 from xyjax.spaces import Space
 from xyjax.terms.links import Links
 
@@ -109,3 +113,20 @@ def _along_a_tree(links: Links) -> np.ndarray:
                     spins[other] = turn * spins[site]
                     reached.append(other)
     return np.array(spins, complex)
+
+
+def ordered_state(lattice: Lattice, space: Space, order: Order | None, couplings: Any) -> jax.Array:
+    """Values `(sites, batch, *shape)` of an `order`, or with none of a ferromagnet.
+
+    A twist is spread evenly, where the spins allow that.
+    """
+    like = jnp.asarray(couplings[0])
+    values = (
+        space.landmarks[:1] if order is None else space.at_angles(order.angles[lattice.row_major])
+    )
+    shape = (lattice.volume, len(like), *space.shape)
+    columns = jnp.broadcast_to(values[:, None].astype(like.dtype), shape)
+    if hasattr(couplings, "twist") and space.is_angle and space.is_continuous:
+        shares = (lattice.turns[:, :1] / (2 * np.pi)).astype(like.dtype)
+        columns += shares * circle.wrap(jnp.asarray(couplings.twist))
+    return columns

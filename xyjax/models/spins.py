@@ -142,7 +142,7 @@ def spins(
     }
     fixed = [kind(f).on(Circle(), name) for name, (kind, f) in kinds.items() if f is not None]
     field_term, parameters = with_field(field)
-    for name in {"beta", "temperature", "coupling", *field_term} & {*(terms or {})}:
+    for name in {"beta", "temperature", "coupling", "twist", *field_term} & {*(terms or {})}:
         raise RequestError(f"`terms` cannot use the name {name}.")
     if not (fixed or terms or field_term):
         raise RequestError("Give a `bond`, or some other term.")

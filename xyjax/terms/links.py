@@ -1,7 +1,7 @@
 """Links: each bond's strength J and phase A, as the complex number J exp(iA).
 
 A bond from i to j has the energy -J cos(θᵢ - θⱼ - A), so it turns the spin at j by A and scales it
-by J. Between other spins than planar ones, A is 0 or π.
+by J. Unless the spins are planar, A is 0 or π.
 """
 
 import dataclasses
