@@ -59,36 +59,23 @@ def simulate(study: Study, share: float, work: Path) -> Table:
     return dict(zip(names, np.concatenate(parts, axis=1), strict=True))
 
 
-def fit(table: Table) -> tuple[Estimate, float]:
-    """Where the curves cross, and χ² per degree of freedom.
-
-    Each is the same parabola in (T - T_c) L^(1/ν), with ν free.
-    """
+def crossing(table: Table) -> dict[str, float]:
+    """Each curve is one parabola in (T - T_c) L^(1/ν), with ν free, and a correction in 1/L."""
     sizes, temperatures = table["size"] / table["size"].max(), table["temperature"]
 
     def residuals(parameters: np.ndarray) -> np.ndarray:
-        critical, power, *coefficients = parameters
-        scaled = (temperatures / critical - 1) * sizes**power
-        return (np.polyval(coefficients, scaled) - table["ratio"]) / table["ratio_err"]
+        critical, power, correction, *coefficients = parameters
+        curves = np.polyval(coefficients, (temperatures / critical - 1) * sizes**power)
+        return (curves + correction / sizes - table["ratio"]) / table["ratio_err"]
 
-    start = [temperatures.mean(), 1.2, 0.0, 5.0, table["ratio"].mean()]
+    start = [temperatures.mean(), 1.2, 0.0, 0.0, 5.0, table["ratio"].mean()]
     best = optimize.least_squares(residuals, start, x_scale="jac")
-    error = np.sqrt(np.linalg.inv(best.jac.T @ best.jac)[0, 0])
-    return Estimate(best.x[0], error), 2 * best.cost / (len(sizes) - len(start))
-
-
-def crossing(table: Table) -> dict[str, float]:
-    """From all but the smallest size. The shift that it would bring adds to the error.
-
-    A poor fit shows corrections to scaling, and widens the error too.
-    """
-    is_larger = table["size"] > table["size"].min()
-    (value, error), chi_squared = fit({name: column[is_larger] for name, column in table.items()})
-    shift = abs(fit(table)[0].value - value)
+    chi_squared = 2 * best.cost / (len(sizes) - len(start))
+    # A poor fit shows further corrections, and widens the error.
+    variance = np.linalg.inv(best.jac.T @ best.jac)[0, 0] * max(chi_squared, 1)
     return {
-        "temperature": float(value),
-        "temperature_err": float(np.hypot(error * np.sqrt(max(chi_squared, 1)), shift)),
-        "statistical_err": float(error),
+        "temperature": best.x[0],
+        "temperature_err": np.sqrt(variance),
         "chi_squared_per_dof": chi_squared,
     }
 

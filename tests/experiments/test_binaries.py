@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from experiments import transition
+from experiments import crossings, transition
 from tests.checks import assert_agrees
 from xyjax.storage import tables
 
@@ -56,3 +56,10 @@ def test_benchmark_times_work_in_a_fresh_process():
 
     timed = timing.time_work(workloads.files, "read npy", small=1, large=1)
     assert np.isfinite(timed.rates["sites"]) and timed.peak_megabytes > 20
+
+
+def test_crossings_find_the_point_of_known_curves_through_their_drift():
+    size, temperature = np.reshape(np.meshgrid([8, 12, 16, 24], [1.9, 2.0, 2.1, 2.2]), (2, -1))
+    ratio = 1.2 + 0.1 * np.tanh((temperature - 2.03) * size / 8) + 0.2 / size
+    table = {"size": size, "temperature": temperature, "ratio": ratio, "ratio_err": 0 * size + 1e-3}
+    assert crossings.crossing(table)["temperature"] == pytest.approx(2.03, abs=0.003)
