@@ -39,8 +39,8 @@ STUDIES = {
 }
 _STUDY = flags.DEFINE_enum("study", "heisenberg", list(STUDIES), "Which transition.")
 _SCALE = flags.DEFINE_float("share", 1.0, "Multiplies the samples.")
-_WORK = flags.DEFINE_string("runs", "runs/crossings", "For the runs, which resume.")
-_OUT = flags.DEFINE_string("results", "experiments/results/crossings", "For the results.")
+_WORK = flags.DEFINE_string("runs_in", "runs/crossings", "For the runs, which resume.")
+_OUT = flags.DEFINE_string("results_in", "experiments/results/crossings", "For the results.")
 
 
 def simulate(study: Study, share: float, work: Path) -> Table:

@@ -22,6 +22,7 @@ def run_page(name):
     return names
 
 
+@pytest.mark.slow
 def test_the_tutorial_runs_and_its_methods_agree(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = run_page("docs/tutorial.md")
@@ -36,6 +37,7 @@ def test_the_readme_runs():
     assert not run_page("README.md")["result"].problems
 
 
+@pytest.mark.slow
 def test_the_guide_to_extending_runs_and_its_pieces_agree(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     names = run_page("docs/extending.md")
@@ -55,6 +57,7 @@ def test_an_example_is_short(path):
     assert len(path.read_text("utf-8").splitlines()) <= 60
 
 
+@pytest.mark.slow
 def test_nematic_order_and_its_errors_match_the_exact_ring():
     result = nematic.main((8,), 0.6)
     for row, delta in enumerate(nematic.DELTAS):
@@ -70,6 +73,7 @@ def test_nematic_order_and_its_errors_match_the_exact_ring():
             assert_agrees([part[row] for part in result[name]], truth, 0.001, precision=0.012)
 
 
+@pytest.mark.slow
 def test_pure_ring_exchange_has_nearly_independent_plaquettes():
     """Their angles sum to zero along each row and column, which at 4×4 matters at order I₁⁴."""
     result = xyjax.monte_carlo(ring_exchange.ring_exchange(4, [4.0], j=0, k=1), 40_000)
@@ -95,6 +99,7 @@ def test_hmc_gives_the_free_field():
     assert_agrees(result["susceptibility"], truth["susceptibility"], precision=0.05)
 
 
+@pytest.mark.slow
 def test_u1_gauge_theory_gives_the_exact_plaquette_and_susceptibility():
     result = u1_gauge.main(8, 2.0)
     orders = np.arange(-5, 6)

@@ -22,6 +22,8 @@ AXIS = "blocks"
 SHARED, SPLIT = PartitionSpec(), PartitionSpec(AXIS)
 # Sites in flight on one accelerator: enough to fill it, in a few GB.
 _ACCELERATOR_SITES = 2**26
+# XLA stops at 256 bits by default. Where a CPU has 512, sweeps take a quarter less time.
+_COMPILER_OPTIONS = {"cpu": {"xla_cpu_prefer_vector_width": 512}}
 
 
 def use_all_cores() -> None:
@@ -98,8 +100,7 @@ def sharded(
             function, mesh=mesh(), in_specs=in_specs, out_specs=out_specs, check_vma=False
         ),
         donate_argnums=donated,
-        # XLA stops at 256 bits by default. Where a CPU has 512, sweeps are half as fast again.
-        compiler_options={"xla_cpu_prefer_vector_width": 512} if on_cpu() else None,
+        compiler_options=_COMPILER_OPTIONS.get(jax.default_backend()),
     )
 
 

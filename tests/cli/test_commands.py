@@ -151,7 +151,7 @@ def test_users_files_give_the_same_numbers_in_any_form(command):
         ("mcmc --seed=-1", "--seed"),
         ("mcmc --algorithm=fast", "--algorithm"),
         ("mcmc --kappa=0.2", "--model=phi4"),
-        ("mcmc --model=ising", "--model"),
+        ("mcmc --model=potts", "--model"),
         ("mcmc --model=phi4 --lam=0 --kappa=0.3", "Z exists only"),
         ("mcmc --temperature=1", "temperatures"),
         ("mcmc --processes=2", "--coordinator"),

@@ -109,7 +109,9 @@ def test_a_model_is_known_again_from_its_description(name):
     chex.assert_trees_all_equal(again.couplings, ensembles.couplings)
 
 
-@pytest.mark.parametrize("name", MODELS)
+@pytest.mark.parametrize(
+    "name", [n if n in ("xy", "phi4") else pytest.param(n, marks=pytest.mark.slow) for n in MODELS]
+)
 def test_every_kernel_moves_and_keeps_a_models_distribution(name):
     ensembles, count = ensembles_of(name), 16_000
     model, before = ensembles.model, exact_samples(ensembles, count)
@@ -146,6 +148,7 @@ def random_flow(name):
 
 
 @pytest.mark.parametrize("name", FLOWS)
+@pytest.mark.slow
 def test_a_flows_mean_weight_is_z(name):
     flow, params, ensembles = random_flow(name)
     _, log_weights = jax.jit(flow.sample)(params, KEY, batch_of(ensembles, 300_000))

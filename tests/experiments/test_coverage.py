@@ -36,6 +36,7 @@ def test_the_exact_solutions_agree_with_independent_values():
         ("magnets", "Ising ring", 0),
     ],
 )
+@pytest.mark.slow
 def test_few_trusted_cells_lie_beyond_three_errors(section, name, most_refused):
     case = next(case for case in cases.SECTIONS[section]() if case.name.startswith(name))
     found = audit.audit(case, range(40))

@@ -54,6 +54,7 @@ def is_png(path):
     return path.read_bytes().startswith(b"\x89PNG")
 
 
+@pytest.mark.slow
 def test_toy_flows_are_normalized_and_learn(quick):
     toys.run(quick)
     rows = read(quick, "toys.csv", "toy")
@@ -77,6 +78,7 @@ def test_toy_flow_gives_one_density_in_both_directions():
     np.testing.assert_allclose(jax.jit(flow.log_prob)(params, points), log_prob, atol=1e-3)
 
 
+@pytest.mark.slow
 def test_monte_carlo_orders_on_cooling_and_both_samplers_agree(quick):
     monte_carlo.run(quick)
     curves = tables.read_table(quick.result("monte_carlo.csv"))
@@ -86,6 +88,7 @@ def test_monte_carlo_orders_on_cooling_and_both_samplers_agree(quick):
     assert all(r["emd_energy"] < 0.03 for r in read(quick, "monte_carlo_samplers.csv").values())
 
 
+@pytest.mark.slow
 def test_table_ranks_the_methods_and_resumes(quick, monkeypatch):
     table.run(quick)
     rows = read(quick, "table.csv")
@@ -119,6 +122,7 @@ def test_the_baselines_learn(quick, baseline, metric, untrained):
     assert scoring.score(space, "longer", method, target).summary()[metric] < 0.85 * untrained
 
 
+@pytest.mark.slow
 def test_normalizing_the_magnetization_helps(quick):
     ablations.run(quick)
     rows = read(quick, "ablations.csv")
@@ -126,6 +130,7 @@ def test_normalizing_the_magnetization_helps(quick):
     assert rows["sum_alpha_0.53"]["alpha"] == 0.53
 
 
+@pytest.mark.slow
 def test_transfer_starts_from_the_small_lattice(quick):
     transfer.run(quick)
     rows = read(quick, "transfer.csv")
@@ -137,6 +142,7 @@ def test_transfer_starts_from_the_small_lattice(quick):
     assert rows["fine_tuned"]["emd_magnetization"] < rows["transferred"]["emd_magnetization"] < 0.2
 
 
+@pytest.mark.slow
 def test_holdout_never_sees_the_critical_region(quick, monkeypatch):
     seen, train = {}, flows.train
 

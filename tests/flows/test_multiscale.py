@@ -126,6 +126,7 @@ def test_reverse_kl_alone_learns_a_ring():
 
 @pytest.mark.parametrize(("side", "samples"), [(8, 20_000), (16, 8000), (32, 4000)])
 @pytest.mark.parametrize("correction", ["reweight", "metropolis"])
+@pytest.mark.slow
 def test_shipped_models_match_the_independent_tables(side, samples, correction):
     temperatures, _ = reference.xy_monte_carlo(side)
     result = xyjax.sample(xyjax.xy(side, temperatures), samples, correction=correction)

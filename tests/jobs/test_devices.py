@@ -63,6 +63,7 @@ def alone(tmp_path_factory):
 
 
 @pytest.mark.parametrize("count", [3, 4])
+@pytest.mark.slow
 def test_devices_give_the_same_samples_and_gradients(alone, count, tmp_path):
     used, found = report(start(count, SCRIPT, tmp_path))
     assert used == count
@@ -99,6 +100,7 @@ def test_the_processes_of_one_job_must_have_the_same_settings(tmp_path):
     assert "different settings" in messages[0]
 
 
+@pytest.mark.slow
 def test_two_slurm_tasks_give_the_same_and_one_writes(alone, tmp_path):
     first, second = srun(*([SCRIPT, tmp_path / str(i)] for i in range(2)))
     used, found = report(first)
@@ -107,6 +109,7 @@ def test_two_slurm_tasks_give_the_same_and_one_writes(alone, tmp_path):
     assert_same(found, alone)
 
 
+@pytest.mark.slow
 def test_a_dead_process_ends_the_job_which_then_resumes(tmp_path):
     line = f"mcmc --size=16 --temperatures=0.9 --samples=30000 --thin=25 --out={tmp_path}".split()
     hosts = [f"--coordinator={free_address()}", "--processes=2"]

@@ -158,12 +158,13 @@ def test_a_stock_model_with_other_terms_is_not_taken_for_the_stock_one(tmp_path)
     )
     for name in ("energy", "helicity_modulus"):
         assert_agrees(np.divide(found[name], 2), *expected[name], precision=0.005)
-    with pytest.raises(RequestError, match="another model"):
+    with pytest.raises(RequestError, match="No trained model ships"):
         xyjax.sample(ensembles)
     with pytest.raises(RequestError, match="other settings"):
         xyjax.monte_carlo(xyjax.xy(8, 2.0), output=xyjax.Output(tmp_path))
 
 
+@pytest.mark.slow
 def test_a_scan_of_coefficients_compiles_once(caplog):
     def job(coefficients):
         own = {"k": terms.OnBonds(lambda a, b: -jnp.cos(a - b))}

@@ -48,6 +48,7 @@ def test_ising_at_its_transition_and_frozen():
 
 
 @pytest.mark.parametrize("options", [{"algorithm": "metropolis"}, {"field": 1e-4}])
+@pytest.mark.slow
 def test_rare_walls_on_a_cold_ising_ring_are_found(options):
     field, algorithm = options.get("field"), options.get("algorithm", "auto")
     result = xyjax.monte_carlo(xyjax.ising((64,), 0.3, field=field), 100_000, algorithm=algorithm)
@@ -101,6 +102,7 @@ def test_helicity_along_each_axis_of_separate_rings():
 
 
 @pytest.mark.parametrize(("states", "sides"), [(2, (4, 4)), (3, (3, 3))])
+@pytest.mark.slow
 def test_tempering_solves_a_cold_glass_in_a_field(states, sides):
     bonds, temperatures = torus_bonds(*sides, seed=1), [0.15, 0.6]
     bonds[:, 3] = (states > 2) * np.arange(len(bonds))
@@ -151,6 +153,7 @@ def test_the_nishimori_line():
     assert_agrees(result["energy"], exact_magnets.nishimori(4)["energy"], precision=0.005)
 
 
+@pytest.mark.slow
 def test_vacancies_hold_no_spin_and_no_entropy():
     ensembles = xyjax.ising(
         4, 2.0, disorder="vacancies:0.3", realizations=1, disorder_seed=2**32 - 1

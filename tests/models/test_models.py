@@ -93,7 +93,7 @@ def test_small_angles_keep_their_energy_in_float32():
         (lambda: xyjax.xy(8, [0.5, 0]), "`temperatures` must be positive and finite"),
         (lambda: xyjax.xy(8, np.nan), "`temperatures` must be positive and finite"),
         (lambda: xyjax.xy(8, []), "`temperatures` must be a list"),
-        (lambda: xyjax.xy(8, 1, coupling=-1), "`coupling`"),
+        (lambda: xyjax.xy(8, 1, coupling=0), "`coupling`"),
         (lambda: xyjax.xy(1), "`size`=1x1 has a side below 2"),
         (lambda: xyjax.xy(8.5), "`size` must be whole"),
         (lambda: xyjax.phi4(8, 0.25, 0), "Z exists only for κ < 0.25"),

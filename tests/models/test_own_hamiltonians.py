@@ -15,6 +15,7 @@ def ring(bond, temperature=0.8, **options):
     return xyjax.spins(16, temperature, bond=bond, dimensions=1, **options)
 
 
+@pytest.mark.slow
 def test_a_function_that_reads_a_loops_variable_is_taken_at_its_present_values():
     def bond(d):
         return -share * jnp.cos(d) - (1 - share) * jnp.cos(2 * d)
@@ -83,6 +84,7 @@ def test_an_energy_keeps_its_values_and_knows_its_smoothness(energy, is_series, 
 
 
 @pytest.mark.parametrize(("bond", "precision"), [("chiral", 0.001), ("kink", 0.05)])
+@pytest.mark.slow
 def test_helicity_of_a_bond_with_a_current_or_a_kink(bond, precision):
     _, ensembles, (truth,) = cases.ring(16, 0.1, bond=bond)
     found = xyjax.monte_carlo(ensembles, 50_000)["helicity_modulus"]
@@ -111,6 +113,7 @@ def test_a_metastable_phase_is_refused_and_the_rows_beside_it_are_not():
     assert result.table["thin"][0] < 20
 
 
+@pytest.mark.slow
 def test_a_cold_ferromagnet_gets_its_answer_from_both_sides():
     ensembles = xyjax.spins(16, [0.002, 0.02], bond=lambda d: cases.BONDS["two wells"](jnp, d))
     result = xyjax.monte_carlo(ensembles)

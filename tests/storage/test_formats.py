@@ -12,7 +12,7 @@ import pytest
 
 import xyjax
 from experiments import reference
-from experiments.coverage import cases, exact
+from experiments.coverage import cases, exact, exact_magnets
 from tests.checks import assert_agrees
 from xyjax.storage import tables
 
@@ -85,6 +85,7 @@ def test_unfinished_sampling_resumes(stored, folder, line, name, truth):
         assert (file["magnetization"][:] > 0).all()
 
 
+@pytest.mark.slow
 def test_unfinished_training_resumes(stored):
     line = f"train {ENSEMBLE} --steps=100 --width=4 --depth=1 --out=unfinished_training"
     assert stored(line)[0] == 0 and not list(Path().glob("*/*.damaged"))
@@ -100,6 +101,19 @@ def test_a_users_hamiltonian_keeps_its_model_and_its_unfinished_chains(stored):
     output = xyjax.Output("unfinished_own_chains")
     result = xyjax.monte_carlo(ensembles, 1200, chains=4, output=output)
     assert_agrees(result["energy"], truth["energy"], precision=0.02)
+
+
+def test_version_2_knows_its_hamiltonian_and_resumes_a_tempered_glass(command):
+    shutil.copytree(FIXTURES.with_name("v2"), ".", dirs_exist_ok=True)
+    _, ensembles, (truth,) = cases.ring(4, 0.8, bond="two wells")
+    finished = xyjax.monte_carlo(ensembles, 1200, chains=4, output=xyjax.Output("own_chains"))
+    assert_agrees(finished["energy"], truth["energy"], precision=0.02)
+    flags = "--model=ising --size=8 --dimensions=1 --boundary=open --disorder=gaussian"
+    line = f"mcmc {flags} --realizations=16 --temperatures=0.5 --samples=256 --tempering"
+    assert command(f"{line} --out=unfinished_glass")[0] == 0
+    assert not list(Path().glob("*/*.damaged"))
+    energy = exact_magnets.gaussian_chain(8, 0.5)["energy"]
+    assert_agrees(xyjax.load_result("unfinished_glass")["energy"], energy, precision=0.1)
 
 
 def test_newer_files_are_refused(stored):
