@@ -44,7 +44,7 @@ def _mixes(model: Model) -> dict[str, Parts]:
     return mixes
 
 
-def _across_sectors(model: Model) -> Parts:
+def _across_sectors(model: Model, algorithm: str) -> Parts:
     if Reflection.supports(model):
         # Continuous spins with no field turn freely by themselves.
         is_free = model.space.is_continuous and model.is_isotropic
@@ -54,7 +54,9 @@ def _across_sectors(model: Model) -> Parts:
         )
         return [] if is_free else [((Wolff if has_walls else Reflection)(model), 1)]
     # A model of several phases may lock in a winding, or an orientation, on any lattice.
-    is_unknown = not (model.has_one_phase or model.is_disordered)
+    is_unknown = model.lattice.is_regular and not (model.has_one_phase or model.is_disordered)
+    # The move costs as much as a sweep, and frustrated chains would show a lock as a disagreement.
+    is_unknown &= algorithm == "auto" or not model.has_frustrated_bonds
     locks = model.winding_axes or is_unknown or not model.is_isotropic
     return [(Twist(model), 1)] if Twist.supports(model) and locks else []
 
@@ -78,7 +80,7 @@ def make_kernel(model: Model, algorithm: str | Kernel = "auto") -> Kernel:
             f"`algorithm`={algorithm} is not for this {model.name} model: "
             f"choose from {', '.join(sorted(mixes))}."
         )
-    parts = (*mixes[algorithm], *_across_sectors(model))
+    parts = (*mixes[algorithm], *_across_sectors(model, algorithm))
     return parts[0][0] if len(parts) == 1 and parts[0][1] == 1 else Mix(model, parts)
 
 
