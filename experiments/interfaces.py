@@ -15,7 +15,7 @@ from xyjax import storage
 from xyjax.analysis import Estimate
 from xyjax.report import render
 
-_SIDE = flags.DEFINE_integer("side", 24, "Of both lattices.")
+_SIDE = flags.DEFINE_integer("side", 12, "Of both lattices.")
 _TABLE = flags.DEFINE_string("table", "experiments/results/interfaces.csv", "For the results.")
 _TWIST = 1.0
 
